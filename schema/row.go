@@ -1,0 +1,130 @@
+package schema
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/go-faster/jx"
+)
+
+// Field is one column of a Shape.
+type Field struct {
+	Name    string
+	Type    Type
+	Primary bool // it is part of the table's primary key
+}
+
+// Shape lists the columns that a Row holds, in table order. It never changes,
+// so what is worked out from it can be remembered under its address.
+type Shape struct {
+	Table  TableName
+	Fields []Field
+	labels []string // `"name":` for each field
+}
+
+// NewShape returns the shape of rows that hold the given fields.
+func NewShape(table TableName, fields []Field) *Shape {
+	s := &Shape{Table: table, Fields: fields, labels: make([]string, len(fields))}
+	for i, f := range fields {
+		s.labels[i] = string(AppendString(nil, []byte(f.Name))) + ":"
+	}
+	return s
+}
+
+// Index finds a field as MySQL does, ignoring case. It returns -1 if there is none.
+func (s *Shape) Index(column string) int {
+	return slices.IndexFunc(s.Fields, func(f Field) bool { return strings.EqualFold(f.Name, column) })
+}
+
+// Select returns the indexes of the fields that keep accepts.
+func (s *Shape) Select(keep func(Field) bool) []int {
+	indexes := make([]int, 0, len(s.Fields))
+	for i, f := range s.Fields {
+		if keep(f) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+// Row is a rendered row: one compact JSON object, and where each value ends in it.
+// The zero Row stands for no row.
+type Row struct {
+	Shape *Shape
+	JSON  []byte
+	ends  []uint32
+}
+
+// Exists reports whether r is a row at all.
+func (r Row) Exists() bool { return r.Shape != nil }
+
+// Value returns the JSON of field i.
+func (r Row) Value(i int) []byte {
+	return r.JSON[r.start(i)+len(r.Shape.labels[i]) : r.ends[i]]
+}
+
+// start is where field i's label begins: after the brace, or after a comma.
+func (r Row) start(i int) int {
+	if i == 0 {
+		return 1
+	}
+	return int(r.ends[i-1]) + 1
+}
+
+// IsNull reports whether field i is NULL. A JSON column holding null counts as NULL.
+func (r Row) IsNull(i int) bool { return r.Value(i)[0] == 'n' }
+
+// Text returns field i without JSON's quoting, as a hash holds it. A JSON column
+// keeps its quotes, or the string "1" and the number 1 would be the same. The
+// result may share r's memory.
+func (r Row) Text(i int) []byte {
+	value := r.Value(i)
+	if value[0] != '"' || r.Shape.Fields[i].Type == JSON {
+		return value
+	}
+	if bytes.IndexByte(value, '\\') < 0 {
+		return value[1 : len(value)-1]
+	}
+	text, _ := jx.DecodeBytes(value).StrAppend(nil) // a Row holds only valid JSON
+	return text
+}
+
+// AppendObject appends an object of the given fields alone.
+func (r Row) AppendObject(dst []byte, fields []int) []byte {
+	dst = append(dst, '{')
+	for n, i := range fields {
+		if n > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(dst, r.JSON[r.start(i):r.ends[i]]...)
+	}
+	return append(dst, '}')
+}
+
+// Parse indexes an object that was rendered in this shape, without copying it.
+// It reports false if the object has other fields or is malformed.
+func (s *Shape) Parse(arena *Arena, object []byte) (Row, bool) {
+	ends := arena.takeEnds(len(s.Fields))
+	decoder := jx.GetDecoder()
+	defer jx.PutDecoder(decoder)
+	at, opener := 0, byte('{')
+	for i, label := range s.labels {
+		value := at + 1 + len(label)
+		if value >= len(object) || object[at] != opener || string(object[at+1:value]) != label || object[value] <= ' ' {
+			return Row{}, false
+		}
+		decoder.ResetBytes(object[value:])
+		raw, err := decoder.Raw()
+		if err != nil {
+			return Row{}, false
+		}
+		at, opener = value+len(raw), ','
+		ends[i] = uint32(at)
+	}
+	closer := "}"
+	if len(s.labels) == 0 {
+		closer = "{}"
+	}
+	return Row{Shape: s, JSON: object, ends: ends}, string(object[at:]) == closer
+}

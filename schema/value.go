@@ -1,0 +1,38 @@
+package schema
+
+// Value is what one key holds. The zero Value stands for "no such row".
+type Value struct {
+	JSON  []byte   // what the json format stores
+	Items [][]byte // what the hash format stores: a name and a text for each column that is not NULL
+}
+
+// Exists reports whether there is a row behind the value.
+func (v Value) Exists() bool { return v.JSON != nil || v.Items != nil }
+
+// Size is the number of bytes that the value holds.
+func (v Value) Size() int {
+	size := len(v.JSON)
+	for _, item := range v.Items {
+		size += len(item)
+	}
+	return size
+}
+
+// Object returns the given fields as the json format stores them.
+func (r Row) Object(arena *Arena, fields []int) []byte {
+	if len(fields) == len(r.ends) {
+		return r.JSON
+	}
+	return arena.Keep(r.AppendObject(arena.Room(), fields))
+}
+
+// Pairs returns the given fields as the hash format stores them.
+func (r Row) Pairs(arena *Arena, fields []int) [][]byte {
+	pairs := make([][]byte, 0, 2*len(fields))
+	for _, i := range fields {
+		if !r.IsNull(i) {
+			pairs = append(pairs, arena.Keep(append(arena.Room(), r.Shape.Fields[i].Name...)), r.Text(i))
+		}
+	}
+	return pairs
+}
