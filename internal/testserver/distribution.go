@@ -20,7 +20,9 @@ type distribution struct {
 }
 
 var findDistribution = Shared(func(t T) distribution {
-	path := program(t, "CACHESYNC_TEST_MYSQLD", "mysqld")
+	// Its plugins and messages lie beside the real file.
+	path, err := filepath.EvalSymlinks(program(t, "CACHESYNC_TEST_MYSQLD", "mysqld"))
+	Must(t, err)
 	banner := output(t, path, "--no-defaults", "--version")
 	return distribution{
 		path:    path,

@@ -117,7 +117,7 @@ func attempt(try func(context.Context) error) error {
 	return try(ctx)
 }
 
-// program finds a server. It follows symbolic links, since mysqld's plugins lie beside the real file.
+// program finds a server.
 func program(t T, variable, name string) string {
 	t.Helper()
 	if chosen := os.Getenv(variable); chosen != "" {
@@ -127,7 +127,7 @@ func program(t T, variable, name string) string {
 	if err != nil {
 		t.Fatalf("%v: `make test` installs the servers, or set %s", err, variable)
 	}
-	path, err = filepath.EvalSymlinks(path)
+	path, err = filepath.Abs(path)
 	Must(t, err)
 	return path
 }
