@@ -90,3 +90,6 @@ func (p *Process) Signal(t T, signal os.Signal) {
 		t.Fatalf("%s: %v", p.cmd.Path, err)
 	}
 }
+
+// Environ is the environment for a child. One that was built with -race would otherwise pause a second at exit.
+func Environ() []string { return append(os.Environ(), "GORACE=atexit_sleep_ms=0") }

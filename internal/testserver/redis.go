@@ -88,7 +88,7 @@ func (r *Redis) sees(ctx context.Context, nodes int) error {
 	if info := r.Client.ClusterInfo(ctx); !strings.Contains(info.Val(), "cluster_state:ok") {
 		return fmt.Errorf("%v", info)
 	}
-	ranges, err := r.Client.ClusterSlots(ctx).Result()
+	ranges, err := r.Client.ClusterSlots(ctx).Result() //nolint:staticcheck // It is what cluster clients ask.
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func (s *Server) Start(t T, args ...string) {
 		t.Fatalf("%s is already running", s.command[0])
 	}
 	cmd := exec.Command(s.command[0], slices.Concat(s.command[1:], args)...)
-	cmd.Dir, cmd.Env = s.Dir, append(os.Environ(), s.env...)
+	cmd.Dir, cmd.Env = s.Dir, append(Environ(), s.env...)
 	log := Log(filepath.Join(s.Dir, "server.log"))
 	s.Process = log.Spawn(t, cmd)
 	Eventually(t, s.command[0]+" to answer", func() error {
