@@ -1,0 +1,92 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// ErrBusy says that a load's turn did not come within load_wait. It never means "no such row".
+var ErrBusy = errors.New("busy: too many loads from MySQL at once; try again, or raise mysql.max_loads or mysql.max_loads_per_second")
+
+// UnusableError says that a cache does not fit the live schema or the user's
+// grants. Trying again helps only once one of them has changed.
+type UnusableError struct {
+	Problem, Fix string
+}
+
+func (e *UnusableError) Error() string { return e.Problem + ": " + e.Fix }
+
+func unusable(fix, problem string, args ...any) error {
+	return &UnusableError{Problem: fmt.Sprintf(problem, args...), Fix: fix}
+}
+
+// connectError is a failure to connect, which says nothing about the statement that was to be run.
+type connectError struct {
+	problem string
+	cause   error
+}
+
+func (e *connectError) Error() string { return e.problem + " (" + e.cause.Error() + ")" }
+func (e *connectError) Unwrap() error { return e.cause }
+
+// The server's error numbers.
+const (
+	codeDatabaseDenied         = 1044
+	codeAccessDenied           = 1045
+	codeUnknownDatabase        = 1049
+	codeUnknownColumn          = 1054
+	codeNameTooLong            = 1059
+	codeWrongDatabaseName      = 1102
+	codeWrongTableName         = 1103
+	codeTableDenied            = 1142
+	codeColumnDenied           = 1143
+	codeNoSuchTable            = 1146
+	codePrivilegeNeeded        = 1227
+	codeMixOfCollations        = 1267
+	codeMixOfThreeCollations   = 1270
+	codeMixOfManyCollations    = 1271
+	codeInvalidView            = 1356
+	codeTooManyStatements      = 1461
+	codeWrongValue             = 1525
+	codeAccessDeniedNoPassword = 1698
+	codeImpossibleConversion   = 3988
+	codeIllegalOperandTypes    = 4078 // MariaDB
+)
+
+// serverCode returns the number of the error with which the server answered, or 0.
+func serverCode(err error) uint16 {
+	answer, ok := errors.AsType[*mysql.MySQLError](err)
+	if _, connecting := errors.AsType[*connectError](err); !ok || connecting {
+		return 0
+	}
+	return answer.Number
+}
+
+func isDenied(err error) bool {
+	switch serverCode(err) {
+	case codeDatabaseDenied, codeTableDenied, codeColumnDenied, codePrivilegeNeeded:
+		return true
+	}
+	return false
+}
+
+// isMissing reports whether a statement named a table that is not there.
+func isMissing(err error) bool {
+	switch serverCode(err) {
+	case codeUnknownDatabase, codeNoSuchTable, codeNameTooLong, codeWrongDatabaseName, codeWrongTableName:
+		return true
+	}
+	return false
+}
+
+// isOutdated reports whether a statement that once fitted its tables no longer does.
+func isOutdated(err error) bool {
+	switch serverCode(err) {
+	case codeUnknownColumn, codeMixOfCollations, codeMixOfThreeCollations, codeMixOfManyCollations,
+		codeWrongValue, codeImpossibleConversion, codeIllegalOperandTypes:
+		return true
+	}
+	return isMissing(err) || isDenied(err)
+}

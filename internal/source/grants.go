@@ -1,0 +1,104 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cachesync/cachesync/schema"
+)
+
+// account returns the account that the server matched, quoted for a GRANT.
+func (s *Source) account(ctx context.Context) (string, error) {
+	var account string
+	if err := s.control.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&account); err != nil {
+		return "", err
+	}
+	at := strings.LastIndexByte(account, '@')
+	return schema.Quote(account[:max(at, 0)]) + "@" + schema.Quote(account[at+1:]), nil
+}
+
+func grantSelect(db, account string) string {
+	return "GRANT SELECT ON " + schema.Quote(strings.ReplaceAll(db, "*", "%")) + ".* TO " + account + ";"
+}
+
+// checkReadable tries the grant on the tables of a pattern, present or not. For a
+// glob it tries a name that matches: the server checks the grant before it looks
+// for the table.
+func (s *Source) checkReadable(ctx context.Context, pattern schema.TablePattern) error {
+	instance := strings.NewReplacer("*", "0")
+	switch err := s.trySelect(ctx, schema.TableName{DB: instance.Replace(pattern.DB), Name: instance.Replace(pattern.Name)}); {
+	case isDenied(err):
+		return s.denied(ctx, pattern.DB, pattern.String())
+	case isMissing(err), serverCode(err) == codeInvalidView:
+		return nil
+	default:
+		return err
+	}
+}
+
+// checkSelect gives one finding for each database. It is not fatal, as the other caches can flow.
+func (in *inspection) checkSelect(ctx context.Context) error {
+	reported := map[string]bool{}
+	for _, pattern := range in.watched {
+		if reported[pattern.DB] {
+			continue
+		}
+		err := in.source.checkReadable(ctx, pattern)
+		if denial, ok := errors.AsType[*UnusableError](err); ok {
+			reported[pattern.DB] = true
+			in.warn(denial.Problem, denial.Fix)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var grantsReplication = regexp.MustCompile(`^GRANT (ALL PRIVILEGES|(.*, )?REPLICATION SLAVE(, .*)?) ON \*\.\* TO `)
+
+// checkReplication tries a statement that needs the same grant as reading the binlog.
+// MariaDB has none, but its SHOW GRANTS includes the active role's.
+func (in *inspection) checkReplication(ctx context.Context) error {
+	statement := in.server.wording("SHOW SLAVE HOSTS", "SHOW REPLICAS")
+	if in.server.MariaDB {
+		statement = "SHOW GRANTS"
+	}
+	rows, err := texts(ctx, in.source.control, statement)
+	if err != nil && !isDenied(err) {
+		return err
+	}
+	if err != nil || in.server.MariaDB && !slices.ContainsFunc(rows, func(row []string) bool { return grantsReplication.MatchString(row[0]) }) {
+		in.fatal(in.account+" may not read the binlog", "GRANT REPLICATION SLAVE ON *.* TO "+in.account+";")
+	}
+	return nil
+}
+
+// checkHeartbeat prepares statements and does not run them, which tries the grants and writes nothing.
+func (in *inspection) checkHeartbeat(ctx context.Context) error {
+	if in.server.GTIDs {
+		return nil
+	}
+	table := Heartbeat.SQL()
+	for _, text := range []string{
+		"CREATE TABLE IF NOT EXISTS " + table + " (id INT)",
+		"SELECT 1 FROM " + table,
+		"INSERT INTO " + table + " VALUES ()",
+		"UPDATE " + table + " SET id = NULL",
+	} {
+		statement, err := in.source.control.PrepareContext(ctx, text)
+		switch {
+		case err == nil:
+			_ = statement.Close() // nothing was run, so nothing can be lost
+		case isDenied(err):
+			in.fatal("without MySQL's GTIDs cachesync writes a heartbeat row to "+Heartbeat.String()+", which "+in.account+" may not do",
+				"GRANT CREATE, SELECT, INSERT, UPDATE ON "+schema.Quote(Heartbeat.DB)+".* TO "+in.account+";")
+			return nil
+		case serverCode(err) == 0: // any other answer came after the grant was checked
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package source
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/cachesync/cachesync/config"
+)
+
+// limit bounds how many loads run at once, and how many begin each second.
+type limit struct {
+	slots chan struct{}
+	pace  *rate.Limiter
+	wait  time.Duration
+}
+
+func newLimit(cfg config.MySQL) *limit {
+	// A burst of a fiftieth of a second's worth covers the lateness of timers.
+	burst := min(max(cfg.MaxLoads, cfg.MaxLoadsPerSecond/50), cfg.MaxLoadsPerSecond)
+	return &limit{
+		slots: make(chan struct{}, cfg.MaxLoads),
+		pace:  rate.NewLimiter(rate.Limit(cfg.MaxLoadsPerSecond), burst),
+		wait:  cfg.LoadWait,
+	}
+}
+
+// acquire waits for a load's turn. It takes the slot first: loads that had passed
+// the pace and then queued for slots could all begin together.
+func (l *limit) acquire(ctx context.Context) error {
+	deadline := time.Now().Add(l.wait)
+	select {
+	case l.slots <- struct{}{}:
+	default:
+		select {
+		case l.slots <- struct{}{}:
+		case <-time.After(l.wait):
+			return ErrBusy
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if l.pace.Allow() {
+		return nil
+	}
+	waiting, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if l.pace.Wait(waiting) == nil {
+		return nil
+	}
+	l.release()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return ErrBusy
+}
+
+func (l *limit) release() { <-l.slots }

@@ -1,0 +1,154 @@
+// Package source holds the queries on MySQL: what the server is and where its
+// binlog stands, what a table looks like, and the rows behind keys.
+package source
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/cachesync/cachesync/config"
+)
+
+const (
+	maxControlConnections = 16
+	maxSampleConnections  = 4
+
+	pooledLifetime = 5 * time.Minute
+	sampleLifetime = 2 * time.Second
+)
+
+// Source is one process's way to MySQL. It is safe for concurrent use.
+type Source struct {
+	control *sql.DB
+	samples *sql.DB // its connections are young, so they go where the DSN leads now
+	loads   *sql.DB // used only through load
+	limit   *limit
+
+	// newest is the ID of the server that the last new connection reached.
+	// Connections to any other are not used again.
+	newest atomic.Pointer[string]
+
+	queries, rows, busy atomic.Uint64
+}
+
+// Open returns a Source that connects when it is first used.
+func Open(cfg config.MySQL) (*Source, error) {
+	settings, err := driverSettings(cfg.Driver)
+	if err != nil {
+		return nil, fmt.Errorf("mysql.dsn: %w", err)
+	}
+	driver, err := mysql.NewConnector(settings)
+	if err != nil {
+		return nil, fmt.Errorf("mysql.dsn: %w", err)
+	}
+	s := &Source{limit: newLimit(cfg)}
+	pool := func(forLoads bool, size int, lifetime time.Duration) *sql.DB {
+		db := sql.OpenDB(&connector{Connector: driver, settings: settings, newest: &s.newest, forLoads: forLoads})
+		db.SetMaxOpenConns(size)
+		db.SetMaxIdleConns(size)
+		db.SetConnMaxLifetime(lifetime)
+		return db
+	}
+	s.control = pool(false, maxControlConnections, pooledLifetime)
+	s.samples = pool(false, maxSampleConnections, sampleLifetime)
+	s.loads = pool(true, cfg.MaxLoads, pooledLifetime)
+	return s, nil
+}
+
+// Close closes the connections.
+func (s *Source) Close() error {
+	return errors.Join(s.control.Close(), s.samples.Close(), s.loads.Close())
+}
+
+// DB returns the pool for small control queries. It is not under the load limit.
+// The driver puts arguments into a statement's text, so only an explicit Prepare
+// prepares one.
+func (s *Source) DB() *sql.DB { return s.control }
+
+// Stats counts a Source's loads since it was opened.
+type Stats struct {
+	Queries uint64 // sent to MySQL
+	Rows    uint64 // that those returned
+	Busy    uint64 // queries refused with ErrBusy
+}
+
+// Stats returns the counters.
+func (s *Source) Stats() Stats {
+	return Stats{Queries: s.queries.Load(), Rows: s.rows.Load(), Busy: s.busy.Load()}
+}
+
+// load runs a query as a prepared statement, under the load limit.
+func (s *Source) load(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error {
+	if err := s.limit.acquire(ctx); err != nil {
+		if errors.Is(err, ErrBusy) {
+			s.busy.Add(1)
+		}
+		return err
+	}
+	defer s.limit.release()
+	s.queries.Add(1)
+	var count uint64
+	err := eachRow(ctx, s.loads, query, args, func(rows *sql.Rows) error {
+		count++
+		return each(rows)
+	})
+	s.rows.Add(count)
+	return err
+}
+
+// querier is a pool or one of its connections.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+func eachRow(ctx context.Context, db querier, query string, args []any, each func(*sql.Rows) error) error {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	// This reads to the end even after a failure: Close would too, but deaf to ctx.
+	for rows.Next() {
+		if err == nil {
+			err = each(rows)
+		}
+	}
+	if cause := rows.Err(); cause != nil {
+		return cause
+	}
+	return err
+}
+
+// texts returns a small result as text, NULL as "". It suits SHOW, whose columns vary with the server.
+func texts(ctx context.Context, db querier, query string, args ...any) ([][]string, error) {
+	var result [][]string
+	err := eachRow(ctx, db, query, args, func(rows *sql.Rows) error {
+		names, err := rows.Columns()
+		if err != nil {
+			return err
+		}
+		row, targets := make([]string, len(names)), make([]any, len(names))
+		for i := range row {
+			targets[i] = (*nullAsEmpty)(&row[i])
+		}
+		result = append(result, row)
+		return rows.Scan(targets...)
+	})
+	return result, err
+}
+
+type nullAsEmpty string
+
+// Scan implements sql.Scanner.
+func (n *nullAsEmpty) Scan(value any) error {
+	var text sql.NullString
+	err := text.Scan(value)
+	*n = nullAsEmpty(text.String)
+	return err
+}
