@@ -10,6 +10,7 @@ import (
 
 // Config is a valid configuration, with every default filled in.
 type Config struct {
+	File    string // the path that it was loaded from; empty after Parse
 	Name    string // prefix of topics, groups and bookkeeping keys
 	DataDir string
 	Listen  string
