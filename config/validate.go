@@ -30,12 +30,14 @@ func (c *cacheEntry) validate(deployment string) (err error) {
 		opaque, writes        = c.Format == Opaque, c.Write != ""
 		collection            = c.Format == List || c.Format == Set || c.Format == ZSet
 		fixedKey              = len(c.template.Fields()) == 0
+		prefix, reserved      = c.template.Prefix(), deployment + ":"
 	)
 	const ownedByApplication = "the application owns an opaque value, and cachesync only deletes it; "
 	const needsWrite = "it applies only to writes; add write: behind or write: through, or remove it"
 	const wholeTable = "it applies only to a table's rows in the json or hash format; remove it"
 	if err := g.check(
-		rule{strings.HasPrefix(c.template.Prefix(), deployment+":"), "key", fmt.Sprintf("keys that start with %q are cachesync's bookkeeping; choose another prefix, or another name for the deployment", deployment+":")},
+		rule{strings.HasPrefix(prefix, reserved) || !fixedKey && strings.HasPrefix(reserved, prefix), "key",
+			fmt.Sprintf("it could claim keys that start with %q, which are cachesync's bookkeeping; choose another prefix, or change name", reserved)},
 		rule{table && query, "query", "a cache has a table or a query; remove one of the two"},
 		rule{table && depends, "depends_on", "it takes the place of table; list the table in it and remove table, or remove depends_on"},
 		rule{query && !depends, "query", "it needs depends_on, with every table that it reads"},
