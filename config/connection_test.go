@@ -2,6 +2,7 @@ package config
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -114,7 +115,7 @@ func TestBadConnectionsKeepTheirSecrets(t *testing.T) {
 func TestCertificatesLieBesideTheFile(t *testing.T) {
 	public, private, keyErr := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{DNSNames: []string{"db"}, NotAfter: time.Now().Add(time.Hour)}
-	cert, certErr := x509.CreateCertificate(nil, template, template, public, private)
+	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	key, marshalErr := x509.MarshalPKCS8PrivateKey(private)
 	dir := t.TempDir()
 	write := func(name string, data []byte) error { return os.WriteFile(filepath.Join(dir, name), data, 0o600) }
