@@ -145,7 +145,7 @@ func (v value) merge(visit setter, taken map[string]bool, depth int) error {
 	if v.node.Kind != yaml.MappingNode {
 		return v.errorf("expected `name: value` pairs, indented, with a space after each colon")
 	}
-	var merged []value
+	var own, merged []value
 	lines := map[string]int{}
 	for pair := range slices.Chunk(v.node.Content, 2) {
 		entry, err := v.entry(pair[0], pair[1])
@@ -158,12 +158,16 @@ func (v value) merge(visit setter, taken map[string]bool, depth int) error {
 		lines[entry.key] = entry.line
 		if entry.key == "<<" {
 			entry.path = v.path
-			merged, err = entry.items()
+			if merged, err = entry.items(); err != nil {
+				return err
+			}
 		} else if !taken[entry.key] {
-			taken[entry.key] = true
-			err = visit(entry)
+			taken[entry.key], own = true, append(own, entry)
 		}
-		if err != nil {
+	}
+	// A misshapen key makes the entry before it look wrong, so all keys are checked first.
+	for _, entry := range own {
+		if err := visit(entry); err != nil {
 			return err
 		}
 	}
