@@ -227,6 +227,9 @@ func (v value) child(node *yaml.Node) (value, error) {
 	if node.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(node.Tag, "!!") || node.Tag == "!" {
 		return v, v.errorf("YAML takes a leading ! for a tag; put the value in quotes")
 	}
+	if _, rest, _ := strings.Cut(node.Value, ":"); node.Style == 0 && strings.IndexAny(rest, oddSpaces) == 0 {
+		return v, v.errorf(oddSpacesHint)
+	}
 	if node.Style == 0 && strings.IndexAny(node.Value, curlyQuotes) == 0 {
 		return v, v.errorf("%s", curlyQuotesHint)
 	}

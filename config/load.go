@@ -129,6 +129,7 @@ var syntaxHints = []struct {
 	hint string
 }{
 	{regexp.MustCompile(`^ *\t`), "the line is indented with a tab; use spaces"},
+	{regexp.MustCompile("^\\s*```"), "this is a Markdown fence; remove the line"},
 	{regexp.MustCompile(`^[^#]*[` + curlyQuotes + `]`), curlyQuotesHint},
 	{regexp.MustCompile(`^[^#]+[` + oddSpaces + `]`), oddSpacesHint},
 	{regexp.MustCompile(`^[^#"']*(:\s+\{[\w|]+\}\S|[\[{][^"']*[^\s"'\[{,]\{)`), `put a value that holds braces in quotes, as in key: "user:{id}" or password: "${PASSWORD}"`},

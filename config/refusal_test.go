@@ -85,6 +85,8 @@ func TestRefusedFile(t *testing.T) {
 	// What follows the servers. The fault is on the last line.
 	for text, want := range map[string]string{
 		"name: a{b}":                       "topics and keys",
+		"```":                              "Markdown",
+		"console: password:\u00a0hunter2":  "no-break",
 		"listen: 7480":                     "host:port",
 		"listen: http://localhost:7480":    "host:port",
 		"gateway: {listen: ':7379'}":       "set gateway.password",
