@@ -125,6 +125,11 @@ const identifier = "(`(?:[^`]|``)+`|[^.`,]+)"
 var qualifiedTable = regexp.MustCompile(`^(?:` + identifier + `\.)?` + identifier + `$`)
 
 func (c *cacheEntry) tablePattern(text string) (schema.TablePattern, error) {
+	return ParseTable(text, c.database)
+}
+
+// ParseTable reads a cache's table. One that names no database is in the one given.
+func ParseTable(text, database string) (schema.TablePattern, error) {
 	m := qualifiedTable.FindStringSubmatch(text)
 	if m == nil {
 		return schema.TablePattern{}, errors.New("expected one table or database.table, with * for shards, and `backticks` around a name that holds a dot or a comma")
@@ -137,10 +142,10 @@ func (c *cacheEntry) tablePattern(text string) (schema.TablePattern, error) {
 	}
 	table := schema.TablePattern{DB: unquote(m[1]), Name: unquote(m[2])}
 	if table.DB == "" {
-		table.DB = c.database
+		table.DB = database
 	}
 	if table.DB == "" {
-		return table, errors.New("mysql.dsn gives no database for this table; end the dsn with /database (and set its variables), or write database.table")
+		return table, errors.New("the DSN gives no database for this table; end it with /database (and set its variables), or write database.table")
 	}
 	return table, nil
 }

@@ -49,6 +49,8 @@ func secret(target *Secret) setter {
 	}
 }
 
+var comma = regexp.MustCompile(`\s*,\s*`)
+
 // list is the setter of a YAML list, or of one value with commas between the items.
 func list(target *[]string, parse func(string) (string, error)) setter {
 	return func(v value) error {
@@ -60,10 +62,10 @@ func list(target *[]string, parse func(string) (string, error)) setter {
 			err = item.scalar(false, func(text string) error {
 				parts := []string{text}
 				if v.node.Kind == yaml.ScalarNode {
-					parts = strings.Split(text, ",")
+					parts = comma.Split(strings.TrimSpace(text), -1)
 				}
 				for _, part := range parts {
-					parsed, err := parse(strings.TrimSpace(part))
+					parsed, err := parse(part)
 					if err != nil {
 						return err
 					}
