@@ -7,10 +7,13 @@ import (
 	"time"
 )
 
+// DefaultName is the name of a deployment whose file gives none.
+const DefaultName = "cachesync"
+
 var deploymentName = matching(`[A-Za-z0-9][\w.-]{0,63}`, "up to 64 letters, digits, dots, dashes and underscores, the first a letter or digit, since it goes into topics and keys")
 
 func (c *Config) decode(v value) error {
-	c.Name, c.DataDir, c.Listen = "cachesync", "cachesync-data", "127.0.0.1:7480"
+	c.Name, c.DataDir, c.Listen = DefaultName, "cachesync-data", "127.0.0.1:7480"
 	c.MySQL = MySQL{MaxLoads: 8, MaxLoadsPerSecond: 2000, LoadWait: time.Second}
 	c.Redis.Network = "tcp"
 	c.Buffer = Buffer{FlushEvery: 100 * time.Millisecond, MaxSize: 1 << 30}
