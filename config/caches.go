@@ -151,28 +151,27 @@ func ParseTable(text, database string) (schema.TablePattern, error) {
 }
 
 // shorthand reads a mapping, or true for its defaults, or a lone value for its main key.
-func (v value) shorthand(main string, known fields) (given, error) {
+func (v value) shorthand(main string, known fields) error {
 	switch {
 	case v.is(yes...):
-		return given{value: v}, nil
+		return nil
 	case v.node.Kind == yaml.ScalarNode:
-		return given{value: v}, known[main](v)
+		return known[main](v)
 	}
-	return v.fields(known)
+	return mapping(known)(v)
 }
 
 func (c *cacheEntry) decodeFilter(v value) error {
 	c.Filter = &Filter{Kind: "bloom", ErrorRate: 0.001}
-	_, err := v.shorthand("kind", fields{
+	return v.shorthand("kind", fields{
 		"kind":       into(&c.Filter.Kind, oneOf("bloom", "cuckoo")),
 		"error_rate": into(&c.Filter.ErrorRate, fraction(1e-6, 0.25)),
 	})
-	return err
 }
 
 func (c *cacheEntry) decodeLocal(v value) error {
 	c.Local = &Local{Policy: "tinylfu", Size: 64 << 20}
-	_, err := v.shorthand("policy", fields{
+	err := v.shorthand("policy", fields{
 		"policy":   into(&c.Local.Policy, oneOf("tinylfu", "lru", "lfu", "arc")),
 		"size":     into(&c.Local.Size, size),
 		"hot_only": into(&c.Local.HotOnly, boolean),
@@ -186,12 +185,11 @@ func (c *cacheEntry) decodeLocal(v value) error {
 
 func (c *cacheEntry) decodeHot(v value) error {
 	c.Hot = &Hot{PerSecond: defaultHotPerSecond}
-	_, err := v.shorthand("per_second", fields{
+	return v.shorthand("per_second", fields{
 		"per_second": into(&c.Hot.PerSecond, count),
 		"copies":     optional(&c.Copies, upTo(64)),
 		"resident":   into(&c.Hot.Resident, boolean),
 	})
-	return err
 }
 
 func (c *cacheEntry) decodeMin(v value) error {

@@ -97,7 +97,7 @@ func TestLoadNamesTheFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "c.yaml")
 	for _, test := range []struct{ text, want string }{
 		{"", ": no such file"},
-		{"\nnmae: x", `:2: unknown key "nmae"; the nearest is "name"`},
+		{"\nnme: x", `:2: unknown key "nme"; the nearest is "name"`},
 		{"a: [", ":2: not valid YAML"},
 		{strings.Repeat("#", maxFileSize+1), ": the file is over the limit"},
 	} {

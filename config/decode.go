@@ -126,10 +126,11 @@ func (v value) unknown(key string, known []string) error {
 func nearest(word string, known []string) string {
 	word = strings.ToLower(word[:min(len(word), 64)])
 	distance := func(name string) int {
+		edits := levenshtein.ComputeDistance(word, name)
 		if strings.HasPrefix(word, name) || strings.HasPrefix(name, word) {
-			return 1
+			return min(edits, 2) // ttl_seconds means ttl
 		}
-		return levenshtein.ComputeDistance(word, name)
+		return edits
 	}
 	return slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
 }

@@ -15,6 +15,7 @@ func TestRefusedCache(t *testing.T) {
 	// The keys of one cache, a line each. The fault is on the last line.
 	for keys, want := range map[string]string{
 		table + "tll: 1h":                                   `unknown key "tll"; the nearest is "ttl"`,
+		table + "ttl_seconds: 1":                            `the nearest is "ttl"`,
 		table + "Mode: rewrite":                             `the nearest is "mode"`,
 		table + "table: u":                                  "already given on line 7",
 		table + "ttl:":                                      "has no value",

@@ -64,8 +64,12 @@ func (c *cacheEntry) validate(deployment string) (err error) {
 	); err != nil {
 		return err
 	}
+	writable := map[string]bool{}
+	for _, column := range c.Writable {
+		writable[strings.ToLower(column)] = true
+	}
 	for _, column := range slices.Sorted(maps.Keys(c.Min)) {
-		if c.Writable != nil && indexFold(c.Writable, column) < 0 {
+		if c.Writable != nil && !writable[strings.ToLower(column)] {
 			return g.at("min").errorf("%q cannot be written; add it to writable, or remove its floor", column)
 		}
 	}
@@ -79,10 +83,6 @@ func (c *cacheEntry) validate(deployment string) (err error) {
 		rule{runs && !table && !fixedKey && c.Warm.Keys == "", "", "there is no table to take keys from; add keys, a SELECT of the key's fields"},
 		rule{runs && opaque && c.Warm.Request == "", "", "only the application can fill an opaque key; add request, a URL that makes it do so"},
 	)
-}
-
-func indexFold(names []string, name string) int {
-	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
 }
 
 // decodeDependencies reads a list of tables, or a mapping from each to one or several ways to the key's fields.
@@ -133,7 +133,7 @@ func (c *cacheEntry) decodeDependency(v value, dependency *Dependency) error {
 	}
 	keyFields := c.template.Fields()
 	return v.entries(func(v value) error {
-		i := indexFold(keyFields, v.key)
+		i := slices.IndexFunc(keyFields, func(field string) bool { return strings.EqualFold(field, v.key) })
 		if i < 0 {
 			return v.errorf("the key has no such field; write {field: column}, with a field from %v", keyFields)
 		}
