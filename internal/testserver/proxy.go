@@ -1,6 +1,8 @@
 package testserver
 
 import (
+	"bytes"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -26,6 +28,7 @@ type Proxy struct {
 	target  string     // empty: refuse
 	silent  bool
 	delay   time.Duration
+	trap    []byte // see HoldAt
 	links   map[*link]struct{}
 }
 
@@ -98,6 +101,22 @@ func (p *Proxy) Silence() { p.update(func() { p.silent = true }) }
 // Hold holds back the bytes of the connections that are open now, until Release. New ones are served.
 func (p *Proxy) Hold(direction Direction) { p.eachLink(func(l *link) { l.held |= direction }) }
 
+// HoldAt waits for the next request that contains text, once cause has run, and holds it and the rest of its
+// connection back until Release.
+func (p *Proxy) HoldAt(t T, text string, cause func()) {
+	t.Helper()
+	p.update(func() { p.trap = []byte(text) })
+	cause()
+	Eventually(t, "a request with "+text, func() (err error) {
+		p.update(func() {
+			if p.trap != nil {
+				err = errors.New("none came")
+			}
+		})
+		return err
+	})
+}
+
 // Release delivers what Hold and Silence kept, even if its sender has gone since.
 func (p *Proxy) Release() {
 	p.eachLink(func(l *link) { l.held = 0 })
@@ -105,9 +124,9 @@ func (p *Proxy) Release() {
 }
 
 // Pending counts the bytes that were received and are not yet delivered.
-func (p *Proxy) Pending() (bytes int) {
-	p.eachLink(func(l *link) { bytes += l.pending })
-	return bytes
+func (p *Proxy) Pending() (size int) {
+	p.eachLink(func(l *link) { size += l.pending })
+	return size
 }
 
 // Connections counts the connections that either side still has open.
@@ -126,7 +145,7 @@ func (p *Proxy) serve(client net.Conn) {
 	var pumps sync.WaitGroup
 	for direction, ends := range map[Direction][2]net.Conn{ToServer: {client, l.server}, ToClient: {l.server, client}} {
 		queue := make(chan chunk, 4096)
-		pumps.Go(func() { p.receive(l, ends[0], queue) })
+		pumps.Go(func() { p.receive(l, direction, ends[0], queue) })
 		pumps.Go(func() { p.deliver(l, direction, queue, ends[1].(*net.TCPConn)) })
 	}
 	pumps.Wait()
@@ -151,7 +170,7 @@ type chunk struct {
 	due  time.Time
 }
 
-func (p *Proxy) receive(l *link, from net.Conn, queue chan<- chunk) {
+func (p *Proxy) receive(l *link, direction Direction, from net.Conn, queue chan<- chunk) {
 	defer close(queue)
 	buffer := make([]byte, 32<<10)
 	for {
@@ -160,7 +179,12 @@ func (p *Proxy) receive(l *link, from net.Conn, queue chan<- chunk) {
 			return
 		}
 		next := chunk{data: append([]byte(nil), buffer[:n]...)}
-		p.update(func() { l.pending, next.due = l.pending+n, time.Now().Add(p.delay) })
+		p.update(func() {
+			l.pending, next.due = l.pending+n, time.Now().Add(p.delay)
+			if direction == ToServer && p.trap != nil && bytes.Contains(next.data, p.trap) {
+				l.held, p.trap = l.held|ToServer, nil
+			}
+		})
 		queue <- next
 	}
 }

@@ -45,3 +45,17 @@ func TestClusterServesEverySlot(t *testing.T) {
 		}
 	}
 }
+
+func TestHeldCommitIsInvisibleUntilReleased(t *testing.T) {
+	t.Parallel()
+	db := StartMySQL(t).NewDatabase(t)
+	db.Run(t, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (0)")
+	for _, want := range []string{"01", "12"} {
+		release := db.HoldCommit(t, "UPDATE t SET id = id + 1")
+		got := db.Text(t, "SELECT id FROM t")
+		release()
+		if got += db.Text(t, "SELECT id FROM t"); got != want {
+			t.Errorf("saw %q before and after the release, want %q", got, want)
+		}
+	}
+}
