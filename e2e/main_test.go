@@ -1,0 +1,9 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/cachesync/cachesync/internal/testserver"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
