@@ -15,10 +15,14 @@ import (
 
 // Placeholder returns what stands for the column's Argument in a statement.
 func (c *Column) Placeholder() string {
-	if c.Type == Decimal { // MySQL compares a decimal with a string as two doubles
+	switch c.Type {
+	case Decimal: // MySQL compares a decimal with a string as two doubles
 		return fmt.Sprintf("CAST(? AS DECIMAL(%d,%d))", c.Precision, c.Scale)
+	case Time: // MySQL takes a bare parameter for a time of day, and finds no negative one
+		return fmt.Sprintf("CAST(CONVERT(? USING utf8mb4) AS TIME(%d))", c.Scale)
+	default:
+		return "?"
 	}
-	return "?"
 }
 
 // Argument turns a rendered value, as Row.Text gives it, into the argument for

@@ -2,7 +2,7 @@ package schema
 
 import (
 	"bytes"
-	"crypto/md5" //nolint:gosec // applications name keys with it; nothing is secured by it
+	"crypto/md5"
 	"encoding/base64"
 	"encoding/hex"
 	"unicode"
@@ -63,7 +63,7 @@ func (p *part) finish(dst []byte, start int, kind Type) []byte {
 		replace(appendPercentEncoded(dst, dst[start:], p.separator))
 	}
 	if p.md5 {
-		sum := md5.Sum(dst[start:]) //nolint:gosec // as above
+		sum := md5.Sum(dst[start:])
 		dst = hex.AppendEncode(dst[:start], sum[:])
 	}
 	return append(dst, p.suffix...)

@@ -1,6 +1,9 @@
 package schema
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+)
 
 // The forms of dates and times, in which 0 stands for any digit.
 const (
@@ -101,14 +104,19 @@ func scanDecimal(text string) int {
 	return end
 }
 
+// scanFloat is stricter than an expression can be: of all the ways to write a number, one is rendered.
 func scanFloat(text string) int {
-	whole := scanWhole(text)
-	end := scanFraction(text, whole, len(text))
-	if end > whole && text[end-1] == '0' {
+	end := scanFraction(text, scanWhole(text), len(text))
+	if digits := max(scanForm(text, end, "e+0"), scanForm(text, end, "e-0")); digits > 0 {
+		end = skipDigits(text, digits)
+	}
+	if end < 0 {
 		return -1
 	}
-	if digits := max(scanForm(text, end, "e+0"), scanForm(text, end, "e-0")); digits > 0 {
-		return skipDigits(text, digits)
+	var room [32]byte
+	n, _ := strconv.ParseFloat(text[:end], 64) // out of range it is infinite, which has no rendering
+	if rendered, _ := AppendFloat(room[:0], n, 64); string(rendered) != text[:end] {
+		return -1
 	}
 	return end
 }

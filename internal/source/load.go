@@ -90,12 +90,13 @@ func selectKeys(tables []*schema.Table, list string, key []*schema.Column, size 
 
 // comparand is what a key column is compared with. Text that the column's character
 // set lacks would fail the whole statement. CONVERT makes it "?", and a row found
-// that way is dropped since it renders another key.
+// that way is dropped since it renders another key. The inner CONVERT keeps MySQL
+// from giving the parameter itself the column's character set.
 func comparand(c *schema.Column) string {
 	if c.Charset == "" || c.Charset == "utf8mb4" {
 		return c.Placeholder()
 	}
-	return "CONVERT(? USING " + schema.Quote(c.Charset) + ") COLLATE " + schema.Quote(c.Collation)
+	return "CONVERT(CONVERT(? USING utf8mb4) USING " + schema.Quote(c.Charset) + ") COLLATE " + schema.Quote(c.Collation)
 }
 
 // Load returns one value for each key: the zero Value where no row renders exactly
