@@ -87,6 +87,15 @@ func (d Definition) Fingerprint() string {
 	return strconv.FormatUint(xxh3.Hash(encoded), 36)
 }
 
+// Template parses the key.
+func (d *Definition) Template() (*schema.Template, error) {
+	return schema.ParseTemplate(d.Key, d.Format != Opaque)
+}
+
+// Rewrites reports whether the stream stores values. It never does where writes are
+// buffered, or the echo of an older flush could hide a newer write.
+func (d *Definition) Rewrites() bool { return d.Mode == Rewrite && d.Write != Behind }
+
 // Caches reports whether a column is part of the cached value.
 func (d *Definition) Caches(column string) bool {
 	named := func(name string) bool { return strings.EqualFold(name, column) }

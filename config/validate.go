@@ -17,7 +17,7 @@ func (c *cacheEntry) validate(deployment string) (err error) {
 	if c.Key == "" {
 		return g.errorf(`key is missing; add one such as key: "%s:{id}"`, c.Name)
 	}
-	if c.template, err = schema.ParseTemplate(c.Key, c.Format != Opaque); err != nil {
+	if c.template, err = c.Template(); err != nil {
 		return g.at("key").errorf("%v", err)
 	}
 	if g.has("depends_on") {

@@ -105,6 +105,12 @@ func (r Row) AppendObject(dst []byte, fields []int) []byte {
 // Parse indexes an object that was rendered in this shape, without copying it.
 // It reports false if the object has other fields or is malformed.
 func (s *Shape) Parse(arena *Arena, object []byte) (Row, bool) {
+	row, ok := s.ParsePrefix(arena, object)
+	return row, ok && len(row.JSON) == len(object)
+}
+
+// ParsePrefix is Parse for an object that other text may follow.
+func (s *Shape) ParsePrefix(arena *Arena, object []byte) (Row, bool) {
 	ends := arena.takeEnds(len(s.Fields))
 	decoder := jx.GetDecoder()
 	defer jx.PutDecoder(decoder)
@@ -126,5 +132,9 @@ func (s *Shape) Parse(arena *Arena, object []byte) (Row, bool) {
 	if len(s.labels) == 0 {
 		closer = "{}"
 	}
-	return Row{Shape: s, JSON: object, ends: ends}, string(object[at:]) == closer
+	if !bytes.HasPrefix(object[at:], []byte(closer)) {
+		return Row{}, false
+	}
+	end := at + len(closer)
+	return Row{Shape: s, JSON: object[:end:end], ends: ends}, true
 }

@@ -35,7 +35,7 @@ func (s *Source) Bind(ctx context.Context, def config.Definition) (*Binding, err
 	if def.Query != "" || len(def.DependsOn) > 0 {
 		return nil, unusable("give it a table", "cache %s has query or depends_on, which cannot be bound", def.Name)
 	}
-	template, err := schema.ParseTemplate(def.Key, def.Format != config.Opaque)
+	template, err := def.Template()
 	if err != nil {
 		return nil, badKey(err)
 	}

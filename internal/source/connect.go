@@ -117,7 +117,7 @@ func (c *connection) begin(ctx context.Context, mode string) error {
 			return err
 		}
 	}
-	rows, err := c.QueryContext(ctx, "SELECT "+serverID, nil)
+	rows, err := c.QueryContext(ctx, ServerIDQuery, nil)
 	if err != nil {
 		return err
 	}

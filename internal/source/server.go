@@ -19,6 +19,9 @@ const (
 		/*!50700 @@global.gtid_mode = 'ON', @@global.gtid_executed */ /*M! FALSE, @@global.gtid_binlog_pos */`
 )
 
+// ServerIDQuery selects a Server's ID.
+const ServerIDQuery = "SELECT " + serverID
+
 // Server says which server a DSN leads to.
 type Server struct {
 	ID       string // server_uuid, or "mariadb-<server_id>"
