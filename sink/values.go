@@ -1,0 +1,99 @@
+package sink
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/schema"
+)
+
+// Stored is what a key was found to hold.
+type Stored struct {
+	Value     schema.Value // zero if the key is absent, or of the wrong type
+	WrongType bool         // it holds another Redis type than the cache's format
+}
+
+// Matches reports whether the key holds exactly a row's value.
+func (s Stored) Matches(format config.Format, row schema.Value) bool {
+	if s.WrongType || !row.Exists() {
+		return false
+	}
+	if format != config.Hash {
+		return bytes.Equal(s.Value.JSON, row.JSON)
+	}
+	held := make(map[string][]byte, len(row.Items)/2)
+	for i := 0; i < len(s.Value.Items); i += 2 {
+		held[string(s.Value.Items[i])] = s.Value.Items[i+1]
+	}
+	for i := 0; i < len(row.Items); i += 2 {
+		if text, ok := held[string(row.Items[i])]; !ok || !bytes.Equal(text, row.Items[i+1]) {
+			return false
+		}
+	}
+	return len(s.Value.Items) == len(row.Items)
+}
+
+// Exists reports whether the key holds anything.
+func (s Stored) Exists() bool { return s.WrongType || s.Value.Exists() }
+
+// Peek reads keys as they are, with no regard for side keys or staleness.
+func (s *Sink) Peek(ctx context.Context, format config.Format, keys []string) ([]Stored, error) {
+	read := "get"
+	if format == config.Hash {
+		read = "hgetall"
+	}
+	replies := make([]*redis.Cmd, len(keys))
+	pipe := s.client.Pipeline()
+	for i, key := range keys {
+		replies[i] = pipe.Do(ctx, read, key)
+	}
+	_, _ = pipe.Exec(ctx) // each reply holds its own error
+	stored := make([]Stored, len(keys))
+	for i, reply := range replies {
+		switch err := reply.Err(); {
+		case redis.HasErrorPrefix(err, "WRONGTYPE"):
+			stored[i].WrongType = true
+		case err != nil && !errors.Is(err, redis.Nil):
+			return nil, explain(err)
+		}
+		switch value := reply.Val().(type) {
+		case string:
+			stored[i].Value.JSON = []byte(value)
+		case []any:
+			for _, item := range value {
+				text, _ := item.(string)
+				stored[i].Value.Items = append(stored[i].Value.Items, []byte(text))
+			}
+		}
+	}
+	return stored, nil
+}
+
+// Delete removes keys of a cache and their side keys, which is always safe.
+func (s *Sink) Delete(ctx context.Context, _ *config.Definition, keys []string) error {
+	// The side key goes first: a fill in between would otherwise outlive both.
+	sides := make([]string, len(keys))
+	for i, key := range keys {
+		sides[i] = s.sideKey(key)
+	}
+	if err := s.unlink(ctx, sides); err != nil {
+		return err
+	}
+	return s.unlink(ctx, keys)
+}
+
+func (s *Sink) unlink(ctx context.Context, keys []string) error {
+	return s.pipelined(ctx, func(pipe redis.Pipeliner) {
+		if s.cluster == nil && len(keys) > 0 {
+			pipe.Unlink(ctx, keys...)
+			return
+		}
+		for _, key := range keys { // one at a time, as a command on several waits for a moving slot
+			pipe.Unlink(ctx, key)
+		}
+	})
+}
