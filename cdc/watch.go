@@ -1,0 +1,70 @@
+package cdc
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/schema"
+)
+
+// Watch answers which tables and columns a term's caches need.
+type Watch struct{ term *checkpoint.Term }
+
+// NewWatch returns the watch of a term.
+func NewWatch(term *checkpoint.Term) Watch { return Watch{term} }
+
+// Caches returns the caches that a table's changes bear on.
+func (w Watch) Caches(table schema.TableName) []*checkpoint.Cache {
+	var caches []*checkpoint.Cache
+	for i := range w.term.Caches {
+		cache := &w.term.Caches[i]
+		if slices.ContainsFunc(cache.Tables(), func(p schema.TablePattern) bool { return p.Match(table, w.term.FoldCase) }) {
+			caches = append(caches, cache)
+		}
+	}
+	return caches
+}
+
+// IsKey reports whether some cache needs a column to work out its keys.
+func (w Watch) IsKey(table schema.TableName, column string) bool {
+	return slices.ContainsFunc(w.Caches(table), func(cache *checkpoint.Cache) bool {
+		template, err := cache.Template()
+		return err == nil && slices.ContainsFunc(template.Fields(), func(field string) bool { return strings.EqualFold(field, column) })
+	})
+}
+
+// images returns which columns of a table its before and after images hold. Unless
+// they are to be whole, they hold no more than applying the change needs.
+func (w Watch) images(table schema.TableName, whole bool) (before, after func(column string) bool) {
+	caches := w.Caches(table)
+	before = func(column string) bool { return w.IsKey(table, column) }
+	after = func(column string) bool {
+		return w.IsKey(table, column) || slices.ContainsFunc(caches, func(cache *checkpoint.Cache) bool {
+			// An opaque cache uses no column but its key's, unless it lists some.
+			published := whole && (cache.Format != config.Opaque || len(cache.Columns) > 0)
+			return (published || cache.Rewrites()) && cache.Caches(column)
+		})
+	}
+	if whole {
+		return after, after
+	}
+	return before, after
+}
+
+func (w Watch) definitions() []config.Definition {
+	definitions := make([]config.Definition, len(w.term.Caches))
+	for i, cache := range w.term.Caches {
+		definitions[i] = cache.Definition
+	}
+	return definitions
+}
+
+func (w Watch) names() []string {
+	names := make([]string, len(w.term.Caches))
+	for i, cache := range w.term.Caches {
+		names[i] = cache.Name
+	}
+	return names
+}
