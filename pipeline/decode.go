@@ -1,0 +1,152 @@
+package pipeline
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/go-faster/jx"
+
+	"github.com/cachesync/cachesync/cdc"
+	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/internal/broker"
+	"github.com/cachesync/cachesync/schema"
+)
+
+// errNotOurs says that a record was not written by cachesync, or is damaged. Skipping it
+// is safe: if it was a change, the next one shows the gap.
+var errNotOurs = errors.New("the record is not one of cachesync's")
+
+// decoder reads Kafka records back into changes. It serves one goroutine.
+type decoder struct {
+	arena  schema.Arena
+	shapes map[string]*schema.Shape // by table and types; the names are checked against each row
+	id     []byte
+}
+
+func (d *decoder) decode(record broker.Record) (c cdc.Change, err error) {
+	var meta, scope []byte
+	body := record.Value
+	for _, header := range record.Headers {
+		switch header.Key {
+		case metaHeader:
+			meta = header.Value
+		case bodyHeader:
+			body = header.Value
+		case scopeHeader:
+			scope = header.Value
+		}
+	}
+	word := func() (next []byte) {
+		next, meta, _ = bytes.Cut(meta, []byte{' '})
+		return next
+	}
+	if version := word(); len(version) != 1 || version[0] != recordVersion {
+		if n, _ := strconv.Atoi(string(version)); n > recordVersion-'0' {
+			return c, fmt.Errorf("a Kafka record of format version %d: %w", n, checkpoint.ErrNewerFormat)
+		}
+		return c, errNotOurs
+	}
+	kind := word()
+	if len(kind) != 1 || !parsePlace(word(), &c.Place) || !parsePlace(word(), &c.Follows) {
+		return c, errNotOurs
+	}
+	if scope != nil {
+		c.Scope = new(cdc.Scope)
+		err = checkpoint.Decode(scope, c.Scope)
+	}
+	ok := false
+	switch c.Kind = cdc.Kind(kind[0]); c.Kind {
+	case cdc.Mark:
+		c.Mark = new(checkpoint.Checkpoint)
+		ok, err = true, checkpoint.Decode(body, c.Mark)
+	case cdc.Resync:
+		ok = c.Scope != nil
+	case cdc.Row, cdc.Partial, cdc.Oversize, cdc.Notice:
+		ok = d.images(&c, body, word(), word())
+	}
+	if !errors.Is(err, checkpoint.ErrNewerFormat) && (err != nil || !ok) {
+		err = errNotOurs
+	}
+	return c, err
+}
+
+func parsePlace(text []byte, place *checkpoint.Place) bool {
+	for _, part := range [...]*uint64{&place.Term, &place.File, &place.Offset, &place.Ordinal} {
+		var digits []byte
+		var err error
+		digits, text, _ = bytes.Cut(text, []byte{'.'})
+		if *part, err = strconv.ParseUint(string(digits), 16, 64); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// images reads an envelope's rows. Only cachesync's own spelling of an envelope is understood.
+func (d *decoder) images(c *cdc.Change, envelope, beforeTypes, afterTypes []byte) bool {
+	// A quote inside a name is escaped, so the last of these are the source's own.
+	source := bytes.LastIndex(envelope, []byte(`,"source":{"db":`))
+	if source < 0 {
+		return false
+	}
+	table, _, _ := bytes.Cut(envelope[source+len(`,"source":`):], []byte(`,"file":`))
+	rest, ok := envelope[:source], true
+	image := func(label string, types []byte) (row schema.Row) {
+		var labelled bool
+		if rest, labelled = bytes.CutPrefix(rest, []byte(label)); !labelled {
+			ok = false
+		} else if string(types) == "-" {
+			rest = bytes.TrimPrefix(rest, null)
+		} else {
+			row = d.row(table, types, rest)
+			rest, ok = rest[len(row.JSON):], ok && row.Exists()
+		}
+		return row
+	}
+	c.Before = image(beforeLabel, beforeTypes)
+	c.After = image(afterLabel, afterTypes)
+	return ok && len(rest) == 0 && c.Image().Exists()
+}
+
+// row reads the object that text starts with.
+func (d *decoder) row(table, types, text []byte) schema.Row {
+	d.id = append(append(d.id[:0], table...), types...)
+	if shape := d.shapes[string(d.id)]; shape != nil {
+		if row, ok := shape.ParsePrefix(&d.arena, text); ok {
+			return row
+		}
+	}
+	shape := learnShape(table, types, text)
+	if shape == nil {
+		return schema.Row{}
+	}
+	if d.shapes == nil || len(d.shapes) >= rememberedShapes {
+		d.shapes = map[string]*schema.Shape{}
+	}
+	d.shapes[string(d.id)] = shape
+	row, _ := shape.ParsePrefix(&d.arena, text)
+	return row
+}
+
+func learnShape(table, types, text []byte) *schema.Shape {
+	var name struct{ DB, Table string }
+	if json.Unmarshal(append(bytes.Clone(table), '}'), &name) != nil {
+		return nil
+	}
+	var fields []schema.Field
+	err := jx.DecodeBytes(text).Obj(func(value *jx.Decoder, column string) error {
+		if len(fields) == len(types) {
+			return errNotOurs
+		}
+		letter := types[len(fields)]
+		fields = append(fields, schema.Field{Name: column, Type: schema.Type(letter | ('a' - 'A')), Primary: letter < 'a'})
+		return value.Skip()
+	})
+	if err != nil || len(fields) != len(types) {
+		return nil
+	}
+	return schema.NewShape(schema.TableName{DB: name.DB, Name: name.Table}, fields)
+}

@@ -1,0 +1,140 @@
+package pipeline
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/cachesync/cachesync/cdc"
+	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/internal/broker"
+	"github.com/cachesync/cachesync/schema"
+)
+
+// A record's header "cachesync" is text that holds what Debezium's envelope has no room for:
+//
+//	VERSION KIND PLACE FOLLOWS BEFORE AFTER
+//
+// A place is term.file.offset.ordinal in hexadecimal. BEFORE and AFTER have a letter for
+// the type of each column, in upper case for one of the primary key, or are "-".
+// A record that is not a whole or partial row has no value. What it says is in the
+// header "cachesync.body" instead: an envelope, or a document with a mark or a scope.
+const (
+	recordVersion = '1'
+	metaHeader    = "cachesync"
+	bodyHeader    = "cachesync.body"
+	scopeHeader   = "cachesync.scope"
+)
+
+// encoder renders changes as Kafka records. It serves one goroutine.
+type encoder struct {
+	arena   schema.Arena
+	headers []kafka.Header
+	now     []byte // in milliseconds
+	source  struct {
+		origin     *cdc.Origin
+		table      schema.TableName
+		head, tail []byte // around the row's number
+	}
+}
+
+// appendKey appends a JSON object that names a row's table and primary key.
+func appendKey(dst []byte, row schema.Row) []byte {
+	dst = appendTable(dst, row.Shape.Table)
+	var room [8]int
+	primary := room[:0]
+	for i, field := range row.Shape.Fields {
+		if field.Primary {
+			primary = append(primary, i)
+		}
+	}
+	return append(row.AppendObject(append(dst, `,"pk":`...), primary), '}')
+}
+
+func appendTable(dst []byte, table schema.TableName) []byte {
+	dst = schema.AppendString(append(dst, `{"db":`...), []byte(table.DB))
+	return schema.AppendString(append(dst, `,"table":`...), []byte(table.Name))
+}
+
+func (e *encoder) begin(now time.Time) { e.now = strconv.AppendInt(e.now[:0], now.UnixMilli(), 10) }
+
+func (e *encoder) encode(c *cdc.Change, key []byte, follows checkpoint.Place) broker.Record {
+	if cap(e.headers)-len(e.headers) < 3 {
+		e.headers = make([]kafka.Header, 0, 256)
+	}
+	record := broker.Record{Key: key, Headers: append(e.headers[len(e.headers):], kafka.Header{Key: metaHeader, Value: e.meta(c, follows)})}
+	switch c.Kind {
+	case cdc.Row, cdc.Partial:
+		record.Value = e.envelope(c)
+	case cdc.Oversize, cdc.Notice:
+		record.Headers = append(record.Headers, kafka.Header{Key: bodyHeader, Value: e.envelope(c)})
+	case cdc.Mark:
+		record.Headers = append(record.Headers, kafka.Header{Key: bodyHeader, Value: checkpoint.Encode(c.Mark)})
+	case cdc.Resync:
+	}
+	if c.Scope != nil {
+		record.Headers = append(record.Headers, kafka.Header{Key: scopeHeader, Value: checkpoint.Encode(c.Scope)})
+	}
+	e.headers = e.headers[:len(e.headers)+len(record.Headers)]
+	return record
+}
+
+func (e *encoder) meta(c *cdc.Change, follows checkpoint.Place) []byte {
+	b := append(e.arena.Room(), recordVersion, ' ', byte(c.Kind))
+	for _, p := range [...]checkpoint.Place{c.Place, follows} {
+		separator := byte(' ')
+		for _, part := range [...]uint64{p.Term, p.File, p.Offset, p.Ordinal} {
+			b, separator = strconv.AppendUint(append(b, separator), part, 16), '.'
+		}
+	}
+	for _, image := range [...]schema.Row{c.Before, c.After} {
+		if b = append(b, ' '); !image.Exists() {
+			b = append(b, '-')
+			continue
+		}
+		for _, field := range image.Shape.Fields {
+			if field.Primary {
+				field.Type -= 'a' - 'A'
+			}
+			b = append(b, byte(field.Type))
+		}
+	}
+	return e.arena.Keep(b)
+}
+
+func (e *encoder) envelope(c *cdc.Change) []byte {
+	op, before, after := byte('u'), c.Before.JSON, c.After.JSON
+	if !c.Before.Exists() {
+		op, before = 'c', null
+	}
+	if !c.After.Exists() {
+		op, after = 'd', null
+	}
+	s := &e.source
+	if table := c.Image().Shape.Table; s.origin != c.Origin || s.table != table {
+		s.origin, s.table = c.Origin, table
+		s.head = append(appendTable(append(s.head[:0], `,"source":`...), table), `,"file":`...)
+		s.head = append(schema.AppendString(s.head, []byte(c.Origin.Position.File)), `,"pos":`...)
+		s.head = append(strconv.AppendUint(s.head, c.Origin.Position.Offset, 10), `,"row":`...)
+		if s.tail = append(s.tail[:0], `,"gtid":`...); c.Origin.GTID == "" {
+			s.tail = append(s.tail, null...)
+		} else {
+			s.tail = schema.AppendString(s.tail, []byte(c.Origin.GTID))
+		}
+		s.tail = strconv.AppendUint(append(s.tail, `,"server_id":`...), uint64(c.Origin.ServerID), 10)
+		s.tail = append(strconv.AppendInt(append(s.tail, `,"ts_ms":`...), c.Origin.Time.UnixMilli(), 10), `},"op":"`...)
+	}
+	b := append(append(e.arena.Room(), beforeLabel...), before...)
+	b = append(append(b, afterLabel...), after...)
+	b = append(strconv.AppendInt(append(b, s.head...), int64(c.Row), 10), s.tail...)
+	b = append(append(append(b, op), `","ts_ms":`...), e.now...)
+	return e.arena.Keep(append(b, '}'))
+}
+
+const (
+	beforeLabel = `{"before":`
+	afterLabel  = `,"after":`
+)
+
+var null = []byte("null")

@@ -1,0 +1,222 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/cachesync/cachesync/cdc"
+	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/checkpoint/kafkastore"
+	"github.com/cachesync/cachesync/internal/broker"
+	"github.com/cachesync/cachesync/internal/health"
+	"github.com/cachesync/cachesync/internal/pace"
+	"github.com/cachesync/cachesync/schema"
+)
+
+const (
+	roundBytes   = 4 << 20
+	requestBytes = 900 << 10 // under the brokers' default limit, whatever compression does
+
+	// produceFor is how long a request is tried again. After that the capture starts
+	// over from its checkpoint, making the topics again if they are gone.
+	produceFor = 5 * time.Second
+)
+
+// RunCapture reads the binlog into Kafka until the context ends, or stands by while
+// another daemon does. It calls ready once no later commit can be missed.
+func (p *Pipeline) RunCapture(ctx context.Context, client *broker.Client, ready func()) error {
+	capture := &capture{Pipeline: p, ready: ready}
+	return p.inGroup(ctx, client, client.CaptureGroup, client.Checkpoints, func(ctx context.Context, share *broker.Share) error {
+		return p.Monitor.Keep(ctx, "capture", func(ctx context.Context, job *health.Job) error {
+			store := kafkastore.Open(client)
+			if _, elected := share.Committed[0]; !elected {
+				p.Monitor.Log.Info("standing by: another daemon captures")
+				err := pace.Until(ctx, leadEvery, func() (bool, error) {
+					latest, err := store.Latest(ctx)
+					return latest.Term != nil, err
+				})
+				if err == nil {
+					job.Working()
+					ready()
+					<-ctx.Done()
+				}
+				return err
+			}
+			partitions, err := client.EnsureTopics(ctx)
+			if err != nil {
+				return err
+			}
+			carry := func(ctx context.Context, term *checkpoint.Term, deliveries <-chan delivery, delivered func(checkpoint.Checkpoint)) error {
+				return newPublisher(client, term, job).run(ctx, deliveries, delivered)
+			}
+			return capture.run(ctx, route{store: store, partitions: partitions, carry: carry})
+		})
+	})
+}
+
+// inGroup keeps this daemon in a group, and calls work with each share that it is given.
+func (p *Pipeline) inGroup(ctx context.Context, client *broker.Client, group, topic string, work func(context.Context, *broker.Share) error) error {
+	var dismiss sync.Once
+	return p.Monitor.Keep(ctx, "group "+group, func(ctx context.Context, job *health.Job) error {
+		if _, err := client.EnsureTopics(ctx); err != nil {
+			return err
+		}
+		dismiss.Do(func() { _ = client.Dismiss(ctx, group, p.Node) }) // it only saves time
+		return client.Join(ctx, group, topic, p.Node, func(ctx context.Context, share *broker.Share) error {
+			job.Working()
+			return work(ctx, share)
+		})
+	})
+}
+
+// publisher writes a term's changes to Kafka in rounds: all that has come meanwhile goes
+// to the partitions at once, and the next round starts when each has acknowledged it.
+// So no partition has two requests in flight, and none lands out of order.
+type publisher struct {
+	client  *broker.Client
+	job     *health.Job
+	watch   cdc.Watch
+	outlets []outlet
+	numbers []int // of the partitions, for the balancer
+	keys    schema.Arena
+}
+
+// outlet is one partition's side of the publisher.
+type outlet struct {
+	encoder
+	last    checkpoint.Place // of the last record that was queued
+	queue   []outgoing
+	records []broker.Record
+}
+
+type outgoing struct {
+	change  *cdc.Change
+	key     []byte
+	follows checkpoint.Place
+}
+
+func newPublisher(client *broker.Client, term *checkpoint.Term, job *health.Job) *publisher {
+	p := &publisher{client: client, job: job, watch: cdc.NewWatch(term), outlets: make([]outlet, term.Partitions)}
+	for i := range term.Partitions {
+		p.numbers = append(p.numbers, i)
+	}
+	return p
+}
+
+func (p *publisher) run(ctx context.Context, deliveries <-chan delivery, delivered func(checkpoint.Checkpoint)) error {
+	for d := range deliveries {
+		mark, size := p.queue(d.changes, nil)
+		for len(deliveries) > 0 && size < roundBytes {
+			var more int
+			mark, more = p.queue((<-deliveries).changes, mark)
+			size += more
+		}
+		failures := make([]error, len(p.outlets))
+		var round sync.WaitGroup
+		for i := range p.outlets {
+			if len(p.outlets[i].queue) > 0 {
+				round.Go(func() { failures[i] = p.flush(ctx, i) })
+			}
+		}
+		round.Wait()
+		if err := cmp.Or(failures...); err != nil {
+			return err
+		}
+		p.job.Working()
+		if mark != nil {
+			delivered(*mark)
+		}
+	}
+	return nil
+}
+
+// queue gives each change to its partition, and returns the last mark and their size.
+func (p *publisher) queue(changes []cdc.Change, mark *checkpoint.Checkpoint) (*checkpoint.Checkpoint, int) {
+	size := 0
+	for i := range changes {
+		c := &changes[i]
+		size += c.Size()
+		outlets, key := p.outlets, []byte(nil)
+		switch {
+		case c.Kind == cdc.Mark:
+			mark = c.Mark
+		case c.Scope == nil: // else it may concern rows of any partition
+			key = p.keys.Keep(appendKey(p.keys.Room(), c.Image()))
+			n := kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: key}, p.numbers...)
+			outlets = outlets[n : n+1]
+		}
+		for n := range outlets {
+			o := &outlets[n]
+			if c.Follows != (checkpoint.Place{}) {
+				o.last = c.Follows
+			}
+			o.queue, o.last = append(o.queue, outgoing{c, key, o.last}), c.Place
+		}
+	}
+	return mark, size
+}
+
+func (p *publisher) flush(ctx context.Context, partition int) error {
+	o := &p.outlets[partition]
+	defer func() {
+		clear(o.queue)
+		clear(o.records)
+		o.queue = o.queue[:0]
+	}()
+	o.begin(time.Now())
+	o.records = o.records[:0]
+	first, size := 0, 0
+	for i, next := range o.queue {
+		record := o.encode(next.change, next.key, next.follows)
+		o.records = append(o.records, record)
+		if size += record.Size(); size > requestBytes && i > first {
+			if err := p.produce(ctx, partition, first, i); err != nil {
+				return err
+			}
+			first, size = i, record.Size()
+		}
+	}
+	return p.produce(ctx, partition, first, len(o.queue))
+}
+
+// produce writes some of a partition's records, making do with less if they are over the broker's limit.
+func (p *publisher) produce(ctx context.Context, partition, from, to int) error {
+	o, giveUp := &p.outlets[partition], time.Now().Add(produceFor)
+	err := pace.Until(ctx, 200*time.Millisecond, func() (bool, error) {
+		err := p.client.Produce(ctx, p.client.Changes, partition, o.records[from:to])
+		if err == nil || broker.IsTooLarge(err) || time.Now().After(giveUp) {
+			return true, err
+		}
+		return false, nil
+	})
+	if !broker.IsTooLarge(err) {
+		return err
+	}
+	if middle := (from + to) / 2; middle > from {
+		if err := p.produce(ctx, partition, from, middle); err != nil {
+			return err
+		}
+		return p.produce(ctx, partition, middle, to)
+	}
+	next := &o.queue[from]
+	smaller := *next.change
+	switch smaller.Kind {
+	case cdc.Row, cdc.Partial:
+		smaller.Shrink(p.watch.IsKey)
+	case cdc.Oversize, cdc.Notice:
+		scope := &cdc.Scope{Reason: "a row's key columns are over the broker's size limit"}
+		for _, cache := range p.watch.Caches(smaller.Image().Shape.Table) {
+			scope.Caches = append(scope.Caches, cache.Name)
+		}
+		smaller = cdc.Change{Kind: cdc.Resync, Place: smaller.Place, Scope: scope}
+	case cdc.Mark, cdc.Resync:
+		return errors.Join(err, errors.New("raise the topic's max.message.bytes"))
+	}
+	next.change, o.records[from] = &smaller, o.encode(&smaller, next.key, next.follows)
+	return p.produce(ctx, partition, from, to)
+}
