@@ -1,0 +1,92 @@
+// Package fill is the one way in which what is read from MySQL enters Redis: take a
+// lease, then read, then store only if the lease is still held.
+package fill
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/source"
+	"github.com/cachesync/cachesync/schema"
+	"github.com/cachesync/cachesync/sink"
+)
+
+// Filler loads one cache's keys. It is safe for concurrent use.
+type Filler struct {
+	Cache   *config.Definition
+	NullTTL time.Duration // how long "no such row" is remembered; 0 for not at all
+	Source  *source.Source
+	Sink    *sink.Sink
+
+	// BeforeStore, if set, is called between reading the rows and storing them.
+	BeforeStore func(context.Context)
+
+	view atomic.Pointer[view]
+}
+
+// view is what was learnt of the table and of the daemon under one generation.
+// A sweep changes the generation before it looks at any key, so a fill that it
+// does not void was made with a view from after the sweep's cause.
+type view struct {
+	generation string
+	binding    *source.Binding
+}
+
+// Result is what a fill read.
+type Result struct {
+	Keys   []string       // those on which the lease was won; others are being loaded elsewhere, or have no row
+	Values []schema.Value // one for each of Keys
+	Stored int            // how many leases were still held afterwards
+}
+
+// Fill loads keys and stores them. It returns sink.ErrNoFence or sink.ErrNotCaptured,
+// and stores nothing, if no stream would invalidate what it stored.
+func (f *Filler) Fill(ctx context.Context, keys []string) (Result, error) {
+	leases, err := f.Sink.Lease(ctx, f.Cache.Name, keys)
+	if err != nil || len(leases.Keys) == 0 {
+		return Result{}, err
+	}
+	result := Result{Keys: leases.Keys}
+	result.Values, err = f.load(ctx, leases)
+	if err == nil {
+		if f.BeforeStore != nil {
+			f.BeforeStore(ctx)
+		}
+		result.Stored, err = f.Sink.Fill(ctx, f.Cache, leases, result.Values, f.NullTTL)
+	}
+	if err != nil {
+		detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = f.Sink.Release(detached, leases) // they expire anyway
+	}
+	return result, err
+}
+
+func (f *Filler) load(ctx context.Context, leases *sink.Leases) ([]schema.Value, error) {
+	if known := f.view.Load(); known != nil && known.generation == leases.Generation {
+		values, err := known.binding.Load(ctx, leases.Keys)
+		if _, altered := errors.AsType[*source.UnusableError](err); !altered {
+			return values, err
+		}
+	}
+	server, err := f.Source.Server(ctx)
+	if err != nil {
+		return nil, err
+	}
+	state, err := f.Sink.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := state.Captured(server.ID, f.Cache.Name, f.Cache.Fingerprint()); err != nil {
+		return nil, err
+	}
+	binding, err := f.Source.Bind(ctx, *f.Cache)
+	if err != nil {
+		return nil, err
+	}
+	f.view.Store(&view{leases.Generation, binding})
+	return binding.Load(ctx, leases.Keys)
+}

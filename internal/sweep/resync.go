@@ -1,0 +1,214 @@
+// Package sweep compares caches with MySQL and puts them right, when changes cannot
+// be known row by row. It also does the chores that follow a batch.
+package sweep
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/health"
+	"github.com/cachesync/cachesync/internal/pace"
+	"github.com/cachesync/cachesync/internal/source"
+	"github.com/cachesync/cachesync/schema"
+	"github.com/cachesync/cachesync/sink"
+)
+
+const (
+	// lookEvery is how soon work is noticed that a worker in another process left in Redis.
+	lookEvery = 250 * time.Millisecond
+	// chunksAtOnce lets Redis and MySQL work at the same time.
+	chunksAtOnce = 2
+)
+
+// Sweeper does the background work that batches leave in Redis. One at a time is
+// enough for a deployment, and two do no harm.
+type Sweeper struct {
+	source  *source.Source
+	sink    *sink.Sink
+	monitor *health.Monitor
+
+	causesLeft, choresLeft chan struct{}
+
+	Sweeps, Removed atomic.Int64 // caches swept, and keys that this deleted
+}
+
+// New returns a sweeper.
+func New(src *source.Source, redis *sink.Sink, monitor *health.Monitor) *Sweeper {
+	return &Sweeper{source: src, sink: redis, monitor: monitor, causesLeft: make(chan struct{}, 1), choresLeft: make(chan struct{}, 1)}
+}
+
+// Wake says that a batch has just left causes or keys to reload.
+func (s *Sweeper) Wake(causes, reloads bool) {
+	for signal, wanted := range map[chan struct{}]bool{s.causesLeft: causes, s.choresLeft: reloads} {
+		if wanted {
+			select {
+			case signal <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+// Run works until the context ends.
+func (s *Sweeper) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	keep := func(name string, wake <-chan struct{}, work func(context.Context) (more bool, err error)) {
+		group.Go(func() error {
+			return s.monitor.Keep(ctx, name, func(ctx context.Context, job *health.Job) error {
+				for ctx.Err() == nil {
+					more, err := work(ctx)
+					if err != nil {
+						return err
+					}
+					job.Working()
+					if !more {
+						select {
+						case <-wake:
+						case <-time.After(lookEvery):
+						case <-ctx.Done():
+						}
+					}
+				}
+				return nil
+			})
+		})
+	}
+	keep("resync", s.causesLeft, s.resync)
+	keep("reload", s.choresLeft, newReloader(s).reload)
+	keep("delete again", nil, s.deleteAgain)
+	return group.Wait()
+}
+
+// target is a cache that is being swept.
+type target struct {
+	cache   checkpoint.Cache
+	reason  string
+	yields  bool            // it leaves alone the keys that other caches own, as one that is no longer captured must
+	keys    []*schema.Keys  // as captured, and as the table is now
+	binding *source.Binding // nil if its keys cannot be compared, and so are all deleted
+	removed atomic.Int64
+}
+
+func (t *target) owns(key string) bool {
+	return slices.ContainsFunc(t.keys, func(keys *schema.Keys) bool { return keys.Owns(key) })
+}
+
+// resync sweeps every cache that has a cause, in one pass over Redis's keys.
+func (s *Sweeper) resync(ctx context.Context) (more bool, err error) {
+	if state, err := s.sink.State(ctx); err != nil || len(state.Causes()) == 0 {
+		return false, err
+	}
+	started := time.Now()
+	pass, err := s.sink.OpenPass(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer pass.Close()
+	state, err := s.sink.State(ctx) // again, as only what the pass has seen from its start may be called swept
+	if err != nil {
+		return false, err
+	}
+	causes := state.Causes()
+	targets, err := s.targets(ctx, state.Term, causes)
+	if err != nil {
+		return false, err
+	}
+	if err := s.sweep(ctx, pass, state.Term, targets); err != nil {
+		return false, err
+	}
+	if err := pass.Swept(ctx, state, slices.Collect(maps.Keys(causes))); err != nil {
+		return false, err
+	}
+	for _, t := range targets {
+		s.Sweeps.Add(1)
+		s.Removed.Add(t.removed.Load())
+		s.monitor.Log.Info("resync done", "cache", t.cache.Name, "reason", t.reason, "keys_removed", t.removed.Load(), "took", time.Since(started).Round(time.Millisecond))
+	}
+	// Causes that keep coming must not keep Redis and MySQL busy all the time.
+	return false, pace.Sleep(ctx, min(time.Since(started)/2, time.Second))
+}
+
+func (s *Sweeper) targets(ctx context.Context, term *checkpoint.Term, causes map[string]sink.Pending) ([]*target, error) {
+	var targets []*target
+	for fingerprint, cause := range causes {
+		retired := !term.Captures(cause.Cache.Name, fingerprint)
+		t := &target{cache: cause.Cache, reason: cause.Reason, yields: retired}
+		if retired && t.cache.Format == config.Opaque {
+			continue // its keys are the application's again
+		}
+		if !retired {
+			t.cache = *term.Cache(cause.Cache.Name)
+			binding, err := s.source.Bind(ctx, t.cache.Definition)
+			if _, unusable := errors.AsType[*source.UnusableError](err); unusable {
+				s.monitor.Log.Error("a cache cannot be served, and is being emptied", "cache", t.cache.Name, "error", err)
+			} else if err != nil {
+				return nil, err
+			} else if t.keys = append(t.keys, binding.Keys); t.cache.Format != config.Opaque {
+				t.binding = binding
+			}
+		}
+		if keys := t.cache.Keys(); keys != nil {
+			t.keys = append(t.keys, keys)
+		}
+		if len(t.keys) > 0 {
+			targets = append(targets, t)
+		}
+	}
+	return targets, nil
+}
+
+func (s *Sweeper) sweep(ctx context.Context, pass *sink.Pass, term *checkpoint.Term, targets []*target) error {
+	if len(targets) == 0 {
+		return nil
+	}
+	owners := newOwners(targets, term.Caches)
+	names := make([]string, len(targets))
+	for i, t := range targets {
+		names[i] = t.cache.Name
+	}
+	if err := pass.VoidLeases(ctx, names, func(key string) bool { return owners.of(key) != nil }); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(chunksAtOnce)
+	err := owners.walk(ctx, pass, func(t *target, keys []string) error {
+		group.Go(func() error { return s.putRight(ctx, t, keys) })
+		return ctx.Err()
+	})
+	if failure := group.Wait(); failure != nil {
+		return failure
+	}
+	return err
+}
+
+// putRight deletes those of a cache's keys that differ from MySQL, and has them reloaded in rewrite mode.
+func (s *Sweeper) putRight(ctx context.Context, t *target, keys []string) error {
+	var reload []string
+	if t.binding != nil {
+		differences, err := compare(ctx, s.sink, t.binding, keys)
+		if err != nil {
+			return err
+		}
+		keys = keys[:0]
+		for _, d := range differences {
+			keys = append(keys, d.key)
+			if d.row.Exists() && t.cache.Rewrites() {
+				reload = append(reload, d.key)
+			}
+		}
+	}
+	t.removed.Add(int64(len(keys)))
+	if err := s.sink.Delete(ctx, &t.cache.Definition, keys); err != nil {
+		return err
+	}
+	defer s.Wake(false, len(reload) > 0)
+	return s.sink.QueueReload(ctx, t.cache.Name, reload)
+}
