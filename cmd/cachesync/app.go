@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/deployment"
+)
+
+// app is what the commands share.
+type app struct {
+	configFile string
+	json       bool
+	log        *slog.Logger
+}
+
+func (a *app) configPath() string {
+	return cmp.Or(a.configFile, os.Getenv("CACHESYNC_CONFIG"), "cachesync.yaml")
+}
+
+// action is what a command does with its deployment.
+type action func(ctx context.Context, d *deployment.Deployment, args []string) error
+
+// with loads the configuration for a command that uses MySQL, Redis and these other sections.
+func (a *app) with(sections config.Sections, do action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		cfg, err := config.Load(a.configPath(), sections|config.UseMySQL|config.UseRedis)
+		if err != nil {
+			return err
+		}
+		d, err := deployment.Open(cfg)
+		if err != nil {
+			return err
+		}
+		defer d.Close()
+		return do(cmd.Context(), d, args)
+	}
+}
+
+// reporting gives a command the --json flag.
+func (a *app) reporting(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return cmd
+}
+
+// report prints a result: as one line of JSON if that was asked for, and else as text.
+func report[T any](a *app, result T, text func(io.Writer)) error {
+	if !a.json {
+		text(os.Stdout)
+		return nil
+	}
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
