@@ -5,6 +5,7 @@ import (
 	"crypto/md5"
 	"encoding/base64"
 	"encoding/hex"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 
@@ -46,7 +47,7 @@ func appendUnquoted(dst, quoted []byte) []byte {
 // finish turns the field's text, which is dst[start:], into what a key holds, and
 // adds the fixed text after it. Each step appends its result and moves it down.
 func (p *part) finish(dst []byte, start int, kind Type) []byte {
-	replace := func(grown []byte) { dst = append(grown[:start], grown[len(dst):]...) }
+	replace := func(grown []byte) { dst = slices.Delete(grown, start, len(dst)) }
 	switch {
 	case kind == Binary:
 		decoded, err := base64.StdEncoding.AppendDecode(dst, dst[start:])

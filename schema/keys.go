@@ -108,6 +108,9 @@ func (k *Keys) cut(dst []string, key string) ([]string, bool) {
 		return append(dst, match[1:]...), true
 	}
 	last := len(k.types) - 1
+	if last < 0 {
+		return dst, rest == ""
+	}
 	for i := range last {
 		p := &k.template.parts[i]
 		n := scanField(rest, k.types[i], p.separator)

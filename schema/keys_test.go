@@ -35,6 +35,7 @@ func TestKeysOwnOnlyWhatCanBeRendered(t *testing.T) {
 		{"k:{a|lower}", false, "s", []string{"k:é"}, []string{"k:É", "k:A"}},
 		{"k:{a|md5}", false, "s", []string{"k:" + strings.Repeat("a", 32)}, []string{"k:a", "k:" + strings.Repeat("a", 32) + ":lock"}},
 		{"settings", false, "", []string{"settings"}, []string{"settings:1"}},
+		{"top10", true, "", []string{"top10"}, []string{"top100"}},
 		{"unbound:{id}", true, "", nil, []string{"unbound:1", "unbound:"}},
 		{"unbound:{id}", false, "", nil, []string{"unbound:1", "unbound:"}},
 	} {

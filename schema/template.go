@@ -111,9 +111,6 @@ func parseField(field string) (part, error) {
 
 // separate finds each field's separator, and refuses what could give two rows one key whatever the types.
 func (t *Template) separate() error {
-	if len(t.parts) == 0 {
-		return errors.New(`has no column: add one, as in "user:{id}", or use format: opaque`)
-	}
 	for i := range t.parts {
 		p := &t.parts[i]
 		if p.lower || p.md5 {

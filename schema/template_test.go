@@ -58,7 +58,6 @@ func TestTemplateRefusals(t *testing.T) {
 		{"user:{id|md5|lower}", false, "", "{id|lower|md5}"},
 		{"user:\xff", false, "", "UTF-8"},
 		{strings.Repeat("k", 1025), false, "", "at most 1024 bytes"},
-		{"users", true, "", "format: opaque"},
 		{"user:{email|lower}", true, "", "format: opaque"},
 		{"user:{email|md5}", true, "", "format: opaque"},
 		{"k:{a}{b}", true, "", `put ":" straight after {a}`},

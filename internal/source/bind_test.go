@@ -26,9 +26,10 @@ func TestBindNamesTheCauseAndTheFix(t *testing.T) {
 		{"user", "k:{id}", nil, nil, []string{".user does not exist", `nearest name is "users"`}},
 		{"people", "k:{id}", nil, nil, []string{".people is a view"}},
 		{"users", "k:{di}", nil, nil, []string{`key names "di"`, `nearest name is "id"`}},
-		{"users", "k:{id}", []string{"nmae"}, nil, []string{`columns names "nmae"`, `nearest name is "name"`}},
+		{"users", "k:{id}", []string{"nane"}, nil, []string{`columns names "nane"`, `nearest name is "name"`}},
 		{"users", "k:{id}", nil, []string{"notes"}, []string{`exclude names "notes"`, `nearest name is "note"`}},
 		{"users", "k:{id}", []string{"id"}, []string{"id"}, []string{"no column", "left to cache"}},
+		{"users", "users", nil, nil, []string{"no column", "format: opaque"}},
 		{"pairs", "k:{a}", nil, nil, []string{"not unique", "ADD UNIQUE (`a`)"}},
 		{"pairs", "k:{a}.{b}", nil, nil, []string{"two rows could share a key"}},
 		{"s_*", "k:{id}", nil, nil, []string{"s_1 has `v` int", "s_2 has `v` text"}},
@@ -58,6 +59,45 @@ func TestBindNamesAMissingGrant(t *testing.T) {
 		_, err := open(t, dsn).Bind(t.Context(), f.definition(table, "k:{id}"))
 		wantUnusable(t, err, "GRANT SELECT ON `"+f.Name+"`.* TO "+account+";")
 	}
+}
+
+func TestALaterGrantIsSeen(t *testing.T) {
+	f := newFixture(t, users)
+	account, dsn := newUser(t, f.Database)
+	f.source = open(t, dsn)
+	def := f.definition("users", "k:{id}")
+	testserver.Must(t, f.source.load(t.Context(), "DO 0", nil, nil))
+	_, err := f.source.Bind(t.Context(), def)
+	wantUnusable(t, err, "may not read")
+	old, err := f.source.Connect(t.Context())
+	testserver.Must(t, err)
+	testserver.Must(t, old.Close())
+
+	f.Run(t, "GRANT SELECT ON *.* TO "+account)
+	b := f.bind(t, def)
+	_, err = b.Load(t.Context(), []string{"k:7"})
+	wantUnusable(t, err, "grants")
+	wantLoaded(t, b, "k:7", bob)
+	conn, err := f.source.Connect(t.Context())
+	testserver.Must(t, err)
+	defer conn.Close()
+	_, err = conn.ExecContext(t.Context(), "SELECT 1 FROM "+b.Tables[0].Name.SQL())
+	testserver.Must(t, err)
+}
+
+func TestBindIsWorthRetryingIfAShardIsDroppedMeanwhile(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE s_1 (id INT PRIMARY KEY); CREATE TABLE s_2 LIKE s_1")
+	locker := f.Session(t)
+	locker.Run(t, "LOCK TABLES s_1 WRITE")
+	var group errgroup.Group
+	group.Go(func() error {
+		_, err := f.source.Bind(t.Context(), f.definition("s_*", "k:{id}"))
+		return err
+	})
+	f.waitForLock(t, "SELECT%")
+	f.Run(t, "DROP TABLE s_2")
+	locker.Run(t, "UNLOCK TABLES")
+	wantPhrases(t, group.Wait(), "changed while")
 }
 
 func TestShards(t *testing.T) {

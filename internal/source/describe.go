@@ -125,6 +125,7 @@ func (s *Source) denied(ctx context.Context, db, tables string) error {
 	if err != nil {
 		return err
 	}
+	logInAgain(s.control)
 	return unusable(grantSelect(db, account), "%s may not read %s", account, tables)
 }
 

@@ -29,6 +29,7 @@ type Finding struct {
 
 // Inspect checks the settings and grants that capturing these caches needs. It changes nothing.
 func (s *Source) Inspect(ctx context.Context, caches []config.Definition) ([]Finding, error) {
+	logInAgain(s.control)
 	in := inspection{source: s}
 	for i := range caches {
 		in.watched = append(in.watched, caches[i].Tables()...)

@@ -109,7 +109,7 @@ type Log struct {
 
 // Logs lists the binlog files that the server still has, oldest first.
 func (s *Source) Logs(ctx context.Context) ([]Log, error) {
-	rows, err := texts(ctx, s.control, "SHOW BINARY LOGS")
+	rows, err := texts(ctx, s.samples, "SHOW BINARY LOGS")
 	if err != nil {
 		return nil, fmt.Errorf("list the binlogs: %w", err)
 	}

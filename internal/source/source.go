@@ -27,6 +27,7 @@ const (
 type Source struct {
 	control *sql.DB
 	samples *sql.DB // its connections are young, so they go where the DSN leads now
+	fresh   *sql.DB // keeps no connection
 	loads   *sql.DB // used only through load
 	limit   *limit
 
@@ -58,18 +59,30 @@ func Open(cfg config.MySQL) (*Source, error) {
 	s.control = pool(false, maxControlConnections, pooledLifetime)
 	s.samples = pool(false, maxSampleConnections, sampleLifetime)
 	s.loads = pool(true, cfg.MaxLoads, pooledLifetime)
+	s.fresh = pool(false, maxControlConnections, pooledLifetime)
+	s.fresh.SetMaxIdleConns(0)
 	return s, nil
 }
 
 // Close closes the connections.
 func (s *Source) Close() error {
-	return errors.Join(s.control.Close(), s.samples.Close(), s.loads.Close())
+	return errors.Join(s.control.Close(), s.samples.Close(), s.fresh.Close(), s.loads.Close())
 }
 
 // DB returns the pool for small control queries. It is not under the load limit.
 // The driver puts arguments into a statement's text, so only an explicit Prepare
 // prepares one.
 func (s *Source) DB() *sql.DB { return s.control }
+
+// Connect opens a connection like DB's, but new, so that it has the user's present grants. The caller closes it.
+func (s *Source) Connect(ctx context.Context) (*sql.Conn, error) { return s.fresh.Conn(ctx) }
+
+// logInAgain closes a pool's idle connections. A session does not see a later grant
+// on all databases, or on its default one.
+func logInAgain(pool *sql.DB) {
+	pool.SetMaxIdleConns(0)
+	pool.SetMaxIdleConns(pool.Stats().MaxOpenConnections)
+}
 
 // Stats counts a Source's loads since it was opened.
 type Stats struct {
@@ -99,6 +112,9 @@ func (s *Source) load(ctx context.Context, query string, args []any, each func(*
 		return each(rows)
 	})
 	s.rows.Add(count)
+	if isDenied(err) {
+		logInAgain(s.loads)
+	}
 	return err
 }
 
