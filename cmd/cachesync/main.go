@@ -51,6 +51,7 @@ func execute(ctx context.Context) (exitCode int) {
 	}
 	root.PersistentFlags().StringVar(&a.configFile, "config", "", "the configuration `FILE` (default $CACHESYNC_CONFIG, else cachesync.yaml)")
 	root.AddCommand(
+		a.initCommand(),
 		a.runCommand(),
 		a.waitCommand(),
 	)
