@@ -74,10 +74,9 @@ func (d distribution) template(t T) string {
 	dir := filepath.Join(cache, "cachesync-test", fmt.Sprintf("mysql-%s-%x", d.version, identity[:4]))
 	Must(t, os.MkdirAll(filepath.Dir(dir), 0o700))
 
-	lock, err := os.Create(dir + ".lock")
+	held, err := lock(filepath.Dir(dir), syscall.LOCK_EX)
 	Must(t, err)
-	defer lock.Close()
-	Must(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+	defer held.Close()
 	if _, err := os.Stat(dir); err != nil {
 		partial := dir + ".partial"
 		Must(t, os.RemoveAll(partial))

@@ -68,11 +68,14 @@ var binary scope
 // Main is a package's TestMain: it runs the tests, releases what they shared, and exits.
 func Main(m *testing.M) {
 	code := m.Run()
-	binary.close()
+	ReleaseShared()
 	os.Exit(code)
 }
 
-// Shared returns a function that calls start on first use, and keeps the result until Main ends.
+// ReleaseShared stops and removes all that Shared started. A program calls it last.
+func ReleaseShared() { binary.close() }
+
+// Shared returns a function that calls start on first use, and keeps the result until ReleaseShared.
 func Shared[V any](start func(T) V) func(T) V {
 	once := sync.OnceValues(func() (value V, err error) {
 		s := new(scope)

@@ -52,15 +52,6 @@ func Must(t T, err error) {
 	}
 }
 
-// TempDir makes a directory that is removed when the test ends. Its path is short enough for a Unix socket.
-func TempDir(t T) string {
-	t.Helper()
-	dir, err := os.MkdirTemp("", "cachesync-")
-	Must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	return dir
-}
-
 // FreeAddr reserves a loopback host:port until the test ends, even while nothing listens on it.
 //
 // Ports lie below the kernel's ephemeral range, so no outgoing connection takes one. Holding the UDP port of
@@ -70,16 +61,16 @@ func FreeAddr(t T) string {
 	var addr string
 	Eventually(t, "a free port", func() error {
 		addr = net.JoinHostPort(loopback, strconv.Itoa(12000+rand.IntN(20000)))
-		lock, err := net.ListenPacket("udp", addr)
+		held, err := net.ListenPacket("udp", addr)
 		if err != nil {
 			return err
 		}
 		probe, err := net.Listen("tcp", addr)
 		if err != nil {
-			_ = lock.Close()
+			_ = held.Close()
 			return err
 		}
-		t.Cleanup(func() { _ = lock.Close() })
+		t.Cleanup(func() { _ = held.Close() })
 		return probe.Close()
 	})
 	// A child being forked at this moment holds a copy of the probe until it execs.
