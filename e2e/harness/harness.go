@@ -41,7 +41,8 @@ type Setup struct {
 	// MySQL is shared with other tests, whose statements can cause resyncs. A test needs its own to stop it, to
 	// change global settings, to use XA or statement format, or to assert that there was no resync.
 	PrivateMySQL bool
-	MySQLFlags   []string // implies PrivateMySQL
+	MySQLFlags   []string             // implies PrivateMySQL
+	DB           *testserver.Database // one that exists, in place of a new one
 
 	RedisFlags []string // Redis is always private
 	Masters    int      // above 0, a Redis Cluster
@@ -86,9 +87,12 @@ func New(t testserver.T, setup Setup) *Env {
 	binary(t) // Nothing should be running, and timing out, while the compiler has the machine.
 	e := &Env{t: t, Name: "cs" + strings.ToLower(rand.Text()[:8]), gateway: setup.Gateway}
 
-	if setup.PrivateMySQL || len(setup.MySQLFlags) > 0 {
+	switch {
+	case setup.DB != nil:
+		e.DB = setup.DB
+	case setup.PrivateMySQL || len(setup.MySQLFlags) > 0:
 		e.DB = testserver.StartMySQL(t, setup.MySQLFlags...).NewDatabase(t)
-	} else {
+	default:
 		e.DB = testserver.SharedMySQL(t).NewDatabase(t)
 	}
 	if setup.Schema != "" {

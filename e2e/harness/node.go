@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -96,6 +97,19 @@ func (n *Node) Freeze() {
 func (n *Node) Thaw() {
 	n.t.Helper()
 	n.Process.Thaw(n.t)
+}
+
+// PeakMemory is the most that the running daemon has had resident, in MiB. It needs Linux.
+func (n *Node) PeakMemory() float64 {
+	n.t.Helper()
+	// The figure from wait4 would not do: it starts at the size of the process that forked.
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.Process.PID()))
+	testserver.Must(n.t, err)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, err = fmt.Sscan(peak, &kibibytes)
+	testserver.Must(n.t, err)
+	return kibibytes / 1024
 }
 
 // Logs is what the daemon has logged since it was last launched.

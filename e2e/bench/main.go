@@ -1,0 +1,99 @@
+// Command bench measures the real cachesync binary against real servers, and prints each result beside its goal.
+//
+// Each benchmark is a file of this package and a line in benchmarks. A comparison alternates its sides and takes
+// medians, and a run counts only if Redis agrees with MySQL afterwards.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/cachesync/cachesync/internal/testserver"
+)
+
+var benchmarks = []struct {
+	name, about string
+	run         func(*bench)
+}{
+	{"catchup", "a backlog of 100-row transactions; sides: direct, kafka, invalidate", catchUpLarge},
+	{"catchup-single", "a backlog of one-row transactions; side: direct", catchUpSingle},
+	{"lag", "from commit to Redis at 1,000 a second; sides: direct, kafka", lag},
+}
+
+// bench is one benchmark being run. Servers started with it are stopped when it ends.
+type bench struct {
+	testserver.T
+	options
+	name    string
+	results *tabwriter.Writer
+}
+
+type options struct {
+	selection []string
+	rows      int
+	rounds    int
+	duration  time.Duration
+}
+
+func main() {
+	var o options
+	flag.Func("run", "the `benchmarks` to run, such as catchup,lag/kafka (default all)", func(list string) error {
+		o.selection = strings.Split(list, ",")
+		return nil
+	})
+	flag.IntVar(&o.rows, "rows", 300_000, "rows in the table")
+	flag.IntVar(&o.rounds, "rounds", 3, "runs of each side, of which the median counts")
+	flag.DurationVar(&o.duration, "duration", 5*time.Second, "length of a run that is not a fixed amount of work")
+	flag.Usage = usage
+	flag.Parse()
+	if flag.NArg() > 0 || o.rows < 1 || o.rounds < 1 || o.duration < time.Second {
+		usage()
+		os.Exit(2)
+	}
+	if err := run(o); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func usage() {
+	fmt.Fprintln(os.Stderr, "Benchmarks:")
+	for _, b := range benchmarks {
+		fmt.Fprintf(os.Stderr, "  %-16s %s\n", b.name, b.about)
+	}
+	fmt.Fprintln(os.Stderr, "Flags:")
+	flag.PrintDefaults()
+}
+
+func run(o options) error {
+	defer testserver.ReleaseShared()
+	results := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	defer results.Flush()
+	fmt.Fprintf(results, "\nMedians of %d, on %d cores shared with the servers\n\nWORK\tMEASURED\tRESULT\tGOAL\t\n", o.rounds, runtime.NumCPU())
+	err := fmt.Errorf("no benchmark is named %s; -h lists them", strings.Join(o.selection, " or "))
+	for _, benchmark := range benchmarks {
+		if !o.selects(benchmark.name) {
+			continue
+		}
+		err = testserver.Run(func(t testserver.T) {
+			benchmark.run(&bench{T: t, options: o, name: benchmark.name, results: results})
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", benchmark.name, err)
+		}
+	}
+	return err
+}
+
+// selects reports whether -run asks for a benchmark, or for a benchmark/side.
+func (o options) selects(name string) bool {
+	return o.selection == nil || slices.ContainsFunc(o.selection, func(asked string) bool {
+		return strings.HasPrefix(name+"/", asked+"/") || strings.HasPrefix(asked, name+"/")
+	})
+}
