@@ -36,9 +36,10 @@ func hostPort(u *url.URL, defaultPort string) (string, error) {
 // ParseDSN reads either form of mysql.dsn. Its errors do not quote the text.
 func ParseDSN(text string) (*mysql.Config, error) {
 	var credentials *url.Userinfo
-	if urlScheme.MatchString(text) {
+	// Any other word before :// is a user whose password starts with two slashes.
+	if scheme, _, _ := strings.Cut(strings.ToLower(text), "://"); scheme == "mysql" || scheme == "mariadb" {
 		u, ok := parseURL(text)
-		if !ok || u.Scheme != "mysql" && u.Scheme != "mariadb" {
+		if !ok || u.Scheme == "" {
 			return nil, errDSN
 		}
 		addr, err := hostPort(u, "3306")

@@ -84,6 +84,7 @@ func TestConnectionForms(t *testing.T) {
 	for dsn, want := range map[string]string{
 		"root@unix(/run/my.sock)/shop":                  "root@unix(/run/my.sock)/shop",
 		"mysql://a:p%40@[::1]/a%2Fb?loc=UTC&timeout=5s": "a:p@@tcp([::1]:3306)/a%2Fb?timeout=5s",
+		"app://pw@tcp(db:1)/shop":                       "app://pw@tcp(db:1)/shop",
 		"MariaDB://a@h:1":                               "a@tcp(h:1)/",
 	} {
 		driver, err := ParseDSN(dsn)
