@@ -107,23 +107,20 @@ func TestInspectFindsAGoodServerGood(t *testing.T) {
 }
 
 func TestInspectFindsWhatIsKeptOutOfTheBinlog(t *testing.T) {
-	server := otherMySQL(t)
+	server := testserver.StartMySQL(t, append([]string{"--binlog-ignore-db=shard_1", "--binlog-ignore-db=other"}, testserver.NoGTIDs...)...)
 	server.CreateDatabase(t, "shard_1").Run(t, users)
 	restart := func(args ...string) {
 		server.Kill(t)
 		server.Start(t, args...)
 	}
 	dsn, dbs := server.Root.DSN, []string{"shop", "shard_*"}
-
-	restart("--binlog-ignore-db=shard_1", "--binlog-ignore-db=other")
 	inspect(t, dsn, dbs, "hides DDL", "!binlog_ignore_db keeps database shard_1")
 
-	restart("--binlog-do-db=shop", "--binlog-do-db=shard_1", "--binlog-ignore-db=shop")
+	restart("--binlog-do-db=shop", "--binlog-do-db=shard_1")
 	inspect(t, dsn, dbs, "hides DDL", "!binlog_do_db keeps database cachesync")
 
 	restart("--skip-log-bin")
 	inspect(t, dsn, dbs, "!log_bin is off")
 	_, err := open(t, dsn).Sample(t.Context())
 	wantPhrases(t, err, "log_bin is off")
-	restart()
 }
