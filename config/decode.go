@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/cachesync/cachesync/schema"
 )
 
 // decoder is what the values of one file share.
@@ -120,19 +121,7 @@ func (v value) unknown(key string, known []string) error {
 	if strings.ContainsAny(key, ":@=") || len(key) > 64 { // likely a value, so perhaps a secret
 		return v.errorf("expected one of the keys %s, then a colon and a space", strings.Join(known, ", "))
 	}
-	return v.errorf("unknown key %q; the nearest is %q (known here: %s)", key, nearest(key, known), strings.Join(known, ", "))
-}
-
-func nearest(word string, known []string) string {
-	word = strings.ToLower(word[:min(len(word), 64)])
-	distance := func(name string) int {
-		edits := levenshtein.ComputeDistance(word, name)
-		if strings.HasPrefix(word, name) || strings.HasPrefix(name, word) {
-			return min(edits, 2) // ttl_seconds means ttl
-		}
-		return edits
-	}
-	return slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
+	return v.errorf("unknown key %q; the nearest is %q (known here: %s)", key, schema.Nearest(key, known), strings.Join(known, ", "))
 }
 
 // entries visits a mapping's own entries in order, then those that it merges in with <<.

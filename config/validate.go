@@ -180,7 +180,7 @@ func checkWarmOrder(caches []*cacheEntry) error {
 		after := c.warmKeys.at("after")
 		for _, name := range c.Warm.After {
 			if byName[name] == nil {
-				return after.errorf("there is no cache %q; the nearest is %q", name, nearest(name, slices.Sorted(maps.Keys(byName))))
+				return after.errorf("there is no cache %q; the nearest is %q", name, schema.Nearest(name, slices.Sorted(maps.Keys(byName))))
 			}
 			if done, seen := finished[name]; seen && !done {
 				return after.errorf("%s cannot wait for %s, which waits for it; break the cycle", c.Name, name)
