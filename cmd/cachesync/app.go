@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/deployment"
+	"github.com/cachesync/cachesync/internal/display"
 )
 
 // app is what the commands share.
@@ -52,11 +55,37 @@ func (a *app) reporting(cmd *cobra.Command) *cobra.Command {
 
 // report prints a result: as one line of JSON if that was asked for, and else as text.
 func report[T any](a *app, result T, text func(io.Writer)) error {
-	if !a.json {
-		text(os.Stdout)
+	if a.json {
+		return printJSON(os.Stdout, result)
+	}
+	out := bufio.NewWriter(os.Stdout)
+	text(out)
+	return out.Flush()
+}
+
+func printJSON[T any](w io.Writer, value T) error {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := w.Write(display.JSON(line.Bytes()))
+	return err
+}
+
+// verdict ends a command that has printed an answer.
+func verdict(printing error, yes bool) error {
+	if printing == nil && !yes {
+		return errNo
+	}
+	return printing
+}
+
+// untilInterrupted ends a command for which an interrupt is the usual way out.
+func untilInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
 		return nil
 	}
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+	return err
 }

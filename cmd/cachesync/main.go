@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/display"
 )
 
 // version is set by the linker in release builds.
@@ -53,6 +54,7 @@ func execute(ctx context.Context) (exitCode int) {
 	root.AddCommand(
 		a.initCommand(),
 		a.runCommand(),
+		a.statusCommand(),
 		a.waitCommand(),
 	)
 
@@ -68,7 +70,7 @@ func execute(ctx context.Context) (exitCode int) {
 		fmt.Fprintf(os.Stderr, "cachesync: %v\nSee `%s --help`.\n", err, cmd.CommandPath())
 		return 2
 	}
-	fmt.Fprintln(os.Stderr, "cachesync:", err)
+	fmt.Fprintln(os.Stderr, "cachesync:", display.Lines(err.Error(), ""))
 	if badConfig {
 		return 2
 	}
