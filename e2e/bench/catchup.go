@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/cachesync/cachesync/e2e/harness"
@@ -108,7 +107,7 @@ func runCatchUp(b *bench, e *harness.Env, mode string) figures {
 	if c := e.Compare(); c.Right != want || len(c.Wrong)+len(c.Orphans) > 0 {
 		b.Fatalf("Redis is wrong: %v", c)
 	}
-	if strings.Contains(e.Logs(), "resync") {
+	if len(e.Resyncs()) > 0 {
 		b.Fatalf("the daemon resynced, so this was no catch-up")
 	}
 	e.RedisServer.Kill(b)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/cachesync/cachesync/internal/testserver"
@@ -114,6 +115,11 @@ func (n *Node) PeakMemory() float64 {
 
 // Logs is what the daemon has logged since it was last launched.
 func (n *Node) Logs() string { return n.logs[len(n.logs)-1].Text() }
+
+var resyncLine = regexp.MustCompile(`msg="?resync.*`)
+
+// Resyncs returns the lines of Logs that tell of a resync.
+func (n *Node) Resyncs() []string { return resyncLine.FindAllString(n.Logs(), -1) }
 
 // AwaitLog waits until one line of Logs holds all the texts, in any case.
 func (n *Node) AwaitLog(texts ...string) {
