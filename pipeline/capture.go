@@ -39,6 +39,7 @@ type capture struct {
 
 // run is one attempt. It ends with an error.
 func (c *capture) run(ctx context.Context, r route) error {
+	defer c.Source.Reconnect()
 	start, err := c.start(ctx, r)
 	if err != nil {
 		return err

@@ -22,6 +22,7 @@ func until(ctx context.Context, check func() error) error {
 	err := pace.Until(ctx, longestPause, func() (bool, error) {
 		err := check()
 		if errors.Is(err, checkpoint.ErrNewerFormat) {
+			objection = err
 			return false, err
 		}
 		if deadline, ok := ctx.Deadline(); objection == nil || ctx.Err() == nil && (!ok || time.Now().Before(deadline)) {
@@ -29,10 +30,13 @@ func until(ctx context.Context, check func() error) error {
 		}
 		return err == nil, nil
 	})
-	if err != nil && objection != nil {
-		return fmt.Errorf("%w (%w)", objection, err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(objection, err):
+		return objection
 	}
-	return err
+	return fmt.Errorf("%w (%w)", objection, err)
 }
 
 // Stream returns once every transaction that was committed before the call has been

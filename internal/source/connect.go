@@ -49,7 +49,7 @@ func driverSettings(dsn *mysql.Config) (*mysql.Config, error) {
 type connector struct {
 	driver.Connector
 	settings *mysql.Config
-	newest   *atomic.Pointer[string]
+	newest   *newest
 	forLoads bool
 }
 
@@ -61,7 +61,7 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, c.explain(err)
 	}
-	conn := &connection{driverConn: raw.(driverConn), newest: c.newest}
+	conn := &connection{driverConn: raw.(driverConn), made: time.Now(), newest: c.newest}
 	mode := controlMode
 	if c.forLoads {
 		mode = loadMode
@@ -102,12 +102,19 @@ type driverConn interface {
 	driver.Validator
 }
 
+// newest says which pooled connections may be used again.
+type newest struct {
+	server atomic.Pointer[string]    // the ID of the server that the last new connection reached
+	since  atomic.Pointer[time.Time] // when Reconnect was last called
+}
+
 // connection knows its server. After a failover the old one may still answer, with
 // rows that no change in the stream would ever invalidate.
 type connection struct {
 	driverConn
 	server string
-	newest *atomic.Pointer[string]
+	made   time.Time
+	newest *newest
 }
 
 // begin sets the session up, and learns the server's ID.
@@ -128,13 +135,13 @@ func (c *connection) begin(ctx context.Context, mode string) error {
 	}
 	id := fmt.Sprintf("%s", row[0])
 	c.server = id
-	c.newest.Store(&id)
+	c.newest.server.Store(&id)
 	return nil
 }
 
 // ResetSession implements driver.SessionResetter. The pool calls it before each reuse.
 func (c *connection) ResetSession(ctx context.Context) error {
-	if c.server != *c.newest.Load() {
+	if since := c.newest.since.Load(); c.server != *c.newest.server.Load() || since != nil && c.made.Before(*since) {
 		return driver.ErrBadConn
 	}
 	return c.driverConn.ResetSession(ctx)

@@ -31,9 +31,7 @@ type Source struct {
 	loads   *sql.DB // used only through load
 	limit   *limit
 
-	// newest is the ID of the server that the last new connection reached.
-	// Connections to any other are not used again.
-	newest atomic.Pointer[string]
+	newest newest
 
 	queries, rows, busy atomic.Uint64
 }
@@ -67,6 +65,13 @@ func Open(cfg config.MySQL) (*Source, error) {
 // Close closes the connections.
 func (s *Source) Close() error {
 	return errors.Join(s.control.Close(), s.samples.Close(), s.fresh.Close(), s.loads.Close())
+}
+
+// Reconnect gives up the pooled connections. When one has gone silent, as behind a
+// failed proxy, so have the others, and each would cost its next user a timeout.
+func (s *Source) Reconnect() {
+	now := time.Now()
+	s.newest.since.Store(&now)
 }
 
 // DB returns the pool for small control queries. It is not under the load limit.

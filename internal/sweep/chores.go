@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	tasksAtOnce = 64
-	keysAtOnce  = 2000
+	tasksAtOnce    = 64
+	keysAtOnce     = 2000
+	reloadAttempts = 10
 )
 
 // doChore gives do the keys of the tasks that are due, cache by cache, and then takes the tasks off the queue.
@@ -75,7 +76,7 @@ func (r *reloader) reload(ctx context.Context) (more bool, err error) {
 			filler = &fill.Filler{Cache: &cache.Definition, Source: r.source, Sink: r.sink, BeforeStore: r.letStreamPass}
 			r.fillers[cache.Name] = filler
 		}
-		_, err := filler.Fill(ctx, keys)
+		err := r.fill(ctx, filler, keys)
 		if _, unusable := errors.AsType[*source.UnusableError](err); unusable || sink.IsFull(err) {
 			return nil // an absent key is never wrong
 		}
@@ -86,6 +87,27 @@ func (r *reloader) reload(ctx context.Context) (more bool, err error) {
 		return false, nil
 	}
 	return more, err
+}
+
+// fill tries again for keys whose lease a sweep has voided. One that a change has voided is already seen to.
+func (r *reloader) fill(ctx context.Context, filler *fill.Filler, keys []string) error {
+	for attempt := 0; attempt < reloadAttempts && len(keys) > 0; attempt++ {
+		result, err := filler.Fill(ctx, keys)
+		if err != nil || result.Stored == len(result.Keys) {
+			return err
+		}
+		stored, err := r.sink.Peek(ctx, filler.Cache.Format, result.Keys)
+		if err != nil {
+			return err
+		}
+		keys = nil
+		for i, key := range result.Keys {
+			if result.Values[i].Exists() && !stored[i].Exists() {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return nil
 }
 
 // letStreamPass gives the stream a moment to reach what was just read. A row that has
