@@ -50,7 +50,7 @@ type Column struct {
 	Nullable bool
 
 	Length    int64    // the most characters (Text) or bytes (Binary) that it holds
-	Precision int      // digits of a DECIMAL, bits of a BIT
+	Precision int      // digits of a DECIMAL or of MariaDB's YEAR(2), bits of a BIT
 	Scale     int      // digits after the point, of a DECIMAL or of a time's seconds
 	Charset   string   // of Text
 	Collation string   // of Text

@@ -68,14 +68,17 @@ func AppendBinary(dst, data []byte) []byte {
 // infinities, which JSON lacks.
 func AppendFloat(dst []byte, f float64, bits int) ([]byte, bool) {
 	size := math.Abs(f)
-	if !(size <= math.MaxFloat64) {
+	switch {
+	case !(size <= math.MaxFloat64):
 		return dst, false
+	case size == 0: // MariaDB logs a negative zero, but selects it without its sign
+		return append(dst, '0'), true
 	}
 	smallest := 1e-6
 	if bits == 32 {
 		smallest = float64(float32(smallest))
 	}
-	if size == 0 || size >= smallest && size < 1e21 {
+	if size >= smallest && size < 1e21 {
 		return strconv.AppendFloat(dst, f, 'f', -1, bits), true
 	}
 	dst = strconv.AppendFloat(dst, f, 'e', -1, bits)

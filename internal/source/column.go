@@ -31,6 +31,9 @@ func scanColumn(rows *sql.Rows) (listedColumn, error) {
 	} else {
 		c.Unsigned = strings.Contains(declared, " unsigned")
 	}
+	if declared == "year(2)" {
+		c.Precision = 2
+	}
 	c.AutoIncrement = strings.Contains(extra, "AUTO_INCREMENT")
 	c.Invisible = strings.Contains(extra, "INVISIBLE")
 	c.Generated = expression != ""

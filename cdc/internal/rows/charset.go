@@ -43,6 +43,32 @@ func like(standard *charmap.Charmap) *singleByte {
 	return &set
 }
 
+// with gives characters to the bytes from first on. A question mark stands for none.
+func (s *singleByte) with(first byte, characters string) *singleByte {
+	for i, c := range []rune(characters) {
+		if c == '?' {
+			c = unmapped
+		}
+		s[int(first)+i] = c
+	}
+	return s
+}
+
+func (s *singleByte) without(bytes ...byte) *singleByte {
+	for _, b := range bytes {
+		s[b] = unmapped
+	}
+	return s
+}
+
+// withControls makes 0x80 to 0x9f the control characters of those numbers.
+func (s *singleByte) withControls() *singleByte {
+	for c := rune(0x80); c <= 0x9f; c++ {
+		s[c] = c
+	}
+	return s
+}
+
 func (s *singleByte) appendUTF8(dst, text []byte) ([]byte, bool) {
 	for _, b := range text {
 		if s[b] == unmapped {
@@ -94,7 +120,7 @@ type multiByte struct {
 	differs []codes
 }
 
-func newMultiByte(standard encoding.Encoding, sizeOf func([]byte) int, differs ...codes) *multiByte {
+func newMultiByte(standard encoding.Encoding, sizeOf func([]byte) int, differs []codes) *multiByte {
 	return &multiByte{decoder: standard.NewDecoder(), sizeOf: sizeOf, differs: differs}
 }
 

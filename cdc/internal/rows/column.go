@@ -59,7 +59,7 @@ func layOut(m *mapped, live *schema.Column) (column, bool) {
 	case mysql.MYSQL_TYPE_LONGLONG:
 		return integer(m, 8), true
 	case mysql.MYSQL_TYPE_YEAR:
-		return fixed(schema.Integer, 1, renderYear), true
+		return year(live), true
 	case mysql.MYSQL_TYPE_BIT:
 		return fixed(schema.Integer, m.length, renderBit), isWord
 	case mysql.MYSQL_TYPE_FLOAT:
@@ -116,6 +116,17 @@ func renderUnsigned(dst, value []byte) ([]byte, bool) {
 
 func renderBit(dst, value []byte) ([]byte, bool) {
 	return strconv.AppendUint(dst, schema.BigEndian(value), 10), true
+}
+
+func year(live *schema.Column) column {
+	if live != nil && live.DataType == "year" && live.Precision == 2 {
+		return fixed(schema.Integer, 1, renderShortYear)
+	}
+	return fixed(schema.Integer, 1, renderYear)
+}
+
+func renderShortYear(dst, value []byte) ([]byte, bool) {
+	return strconv.AppendUint(dst, uint64(value[0]%100), 10), true
 }
 
 func renderYear(dst, value []byte) ([]byte, bool) {

@@ -140,7 +140,7 @@ func (t *Table) locateRow(f format, r *reader, rows []byte) {
 	if diffs != nil {
 		t.markDiffs(diffs)
 	}
-	if f.before && t.after.count < len(t.columns) {
+	if f.before && (diffs != nil || t.after.count < len(t.columns)) {
 		t.inherit()
 	}
 }
@@ -152,8 +152,11 @@ func (t *Table) markDiffs(diffs bitmap) {
 		if t.columns[i].field.Type != schema.JSON {
 			continue
 		}
-		if diffs.has(nth) && t.after.cells[i].state == cellValue {
-			t.after.cells[i].state = cellDiff
+		if at := &t.after.cells[i]; diffs.has(nth) && at.state == cellValue {
+			at.state = cellDiff
+			if at.start == at.end { // how the server logs a value that it did not touch
+				at.state = cellMissing
+			}
 		}
 		nth++
 	}
