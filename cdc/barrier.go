@@ -29,8 +29,9 @@ const heartbeatGap = 5 * time.Millisecond
 //  2. A reader misses, reads the old row and fills the key with it.
 //  3. The transaction becomes visible, and the key is stale for good.
 type barrier struct {
-	db   *sql.DB
-	name string // of the deployment, which has its own heartbeat row
+	db       *sql.DB
+	name     string // of the deployment, which has its own heartbeat row
+	readOnly bool
 
 	mu       sync.Mutex // held for a heartbeat, so that at most one is in flight
 	lastBeat time.Time
@@ -95,6 +96,9 @@ func (b *barrier) owned(ctx context.Context) ([]string, error) {
 // heartbeat commits a change to a row. Commits become visible in binlog order, so
 // when it returns, everything logged before it is visible.
 func (b *barrier) heartbeat(ctx context.Context) error {
+	if b.readOnly {
+		return nil
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err := pace.Sleep(ctx, heartbeatGap-time.Since(b.lastBeat)); err != nil {

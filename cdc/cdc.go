@@ -30,6 +30,10 @@ type Options struct {
 	MarkGap     time.Duration
 	MarkChanges bool
 
+	// ReadOnly is for a reader that only watches. It writes no heartbeat, so on a server
+	// without MySQL's GTIDs a change may be given out before it is visible.
+	ReadOnly bool
+
 	// Tick is how often MySQL's clock is read, and so how often a mark comes when nothing else does.
 	Tick time.Duration
 }
@@ -46,7 +50,7 @@ func Run(ctx context.Context, options Options, emit func([]Change) error) error 
 	if err != nil {
 		return &UnreadableError{"the checkpoint's GTIDs are not of this kind of server"}
 	}
-	barrier := &barrier{db: options.Source.DB(), name: options.Name}
+	barrier := &barrier{db: options.Source.DB(), name: options.Name, readOnly: options.ReadOnly}
 	tables := &tables{Options: options, watch: NewWatch(options.Term), barrier: barrier}
 	// This also waits for commits that lie before the checkpoint and were never given
 	// out, as at a first start. The resync that stands for them must see them.

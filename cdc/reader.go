@@ -82,10 +82,7 @@ func (r *reader) read(ctx context.Context, d *dump) error {
 			inside = end == unfinished && e.EventType != replication.ROTATE_EVENT
 		case e.EventType == replication.PREVIOUS_GTIDS_EVENT:
 			// The set that capture started from may have lacked commits that were under way.
-			var previous replication.PreviousGTIDsEvent
-			if err = previous.Decode(e.body); err == nil {
-				err = r.gtids.mysql.Update(previous.GTIDSets)
-			}
+			err = r.gtids.addEarlier(&e)
 		}
 		if err == nil && e.EventType == replication.INCIDENT_EVENT {
 			end, inside, err = unfinished, false, r.incident(ctx, tx, inside, &e, d.position)

@@ -44,6 +44,9 @@ func (c *capture) run(ctx context.Context, r route) error {
 	if err != nil {
 		return err
 	}
+	if r.partitions == 0 {
+		c.publishHistory(ctx, r.store)
+	}
 	c.ready()
 	c.Stats.Capturing.Store(true)
 	defer c.Stats.Capturing.Store(false)

@@ -106,3 +106,14 @@ func (c *capture) caches(ctx context.Context, last *checkpoint.Term) ([]checkpoi
 	}
 	return caches, nil
 }
+
+// publishHistory lets `checkpoint history` work while this process holds the store. Capture does not depend on it.
+func (c *capture) publishHistory(ctx context.Context, store *checkpoint.Store) {
+	history, err := store.History(ctx)
+	if err == nil {
+		err = c.Sink.PublishHistory(ctx, c.Node, history)
+	}
+	if err != nil {
+		c.Monitor.Log.Warn("the checkpoint's history was not copied to Redis", "error", err)
+	}
+}

@@ -21,8 +21,12 @@ type Store struct {
 }
 
 // Open opens or makes the store. It returns disk.ErrInUse if another process has it.
-func Open(dataDir string, logger *slog.Logger) (*Store, error) {
-	db, err := disk.Open(filepath.Join(dataDir, "checkpoints"), &pebble.Options{MemTableSize: 1 << 20, CacheSize: 1 << 20}, logger)
+func Open(dataDir string, logger *slog.Logger) (*Store, error) { return open(dataDir, false, logger) }
+
+func storeDir(dataDir string) string { return filepath.Join(dataDir, "checkpoints") }
+
+func open(dataDir string, readOnly bool, logger *slog.Logger) (*Store, error) {
+	db, err := disk.Open(storeDir(dataDir), &pebble.Options{ReadOnly: readOnly, MemTableSize: 1 << 20, CacheSize: 1 << 20}, logger)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +21,7 @@ import (
 // app is what the commands share.
 type app struct {
 	configFile string
-	json       bool
+	json, yes  bool
 	log        *slog.Logger
 }
 
@@ -45,6 +46,20 @@ func (a *app) with(sections config.Sections, do action) func(*cobra.Command, []s
 		defer d.Close()
 		return do(cmd.Context(), d, args)
 	}
+}
+
+// namedCaches returns the cache that a command's argument names, or all if it has none.
+func namedCaches(d *deployment.Deployment, args []string) ([]*config.Cache, error) {
+	if len(args) == 0 {
+		return d.Config.Caches, nil
+	}
+	var names []string
+	for _, cache := range d.Config.Caches {
+		if names = append(names, cache.Name); cache.Name == args[0] {
+			return []*config.Cache{cache}, nil
+		}
+	}
+	return nil, usage("%s has no cache named %q: it has %s", d.Config.File, args[0], strings.Join(names, ", "))
 }
 
 // reporting gives a command the --json flag.

@@ -55,6 +55,9 @@ func execute(ctx context.Context) (exitCode int) {
 		a.initCommand(),
 		a.runCommand(),
 		a.statusCommand(),
+		a.doctorCommand(),
+		a.tailCommand(),
+		a.checkpointCommand(),
 		a.waitCommand(),
 	)
 

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/status"
@@ -27,7 +26,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Example: `  cachesync status --watch
   cachesync status --json | jq .lag_seconds`,
 		Args: cobra.NoArgs,
-		RunE: a.with(config.UseKafka, func(ctx context.Context, d *deployment.Deployment, _ []string) error {
+		RunE: a.with(checkpointStores, func(ctx context.Context, d *deployment.Deployment, _ []string) error {
 			if watch {
 				return a.watchStatus(ctx, d)
 			}

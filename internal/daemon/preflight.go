@@ -27,7 +27,7 @@ func (d *daemon) preflight(ctx context.Context, _ *health.Job) error {
 	if err != nil {
 		return err
 	}
-	var fresh []*source.Binding
+	var bindings []*source.Binding
 	for _, fit := range fits {
 		switch cache := fit.Cache; {
 		case fit.Fault != nil && state.Term != nil && state.Term.Captures(cache.Name, cache.Fingerprint()):
@@ -35,11 +35,11 @@ func (d *daemon) preflight(ctx context.Context, _ *health.Job) error {
 			d.Log.Error("a cache cannot be served", "cache", cache.Name, "error", fit.Fault)
 		case fit.Fault != nil:
 			return fit.Fault
-		case state.Term == nil || state.Term.Cache(cache.Name) == nil || state.Term.Cache(cache.Name).Format == config.Opaque:
-			fresh = append(fresh, fit.Binding)
+		default:
+			bindings = append(bindings, fit.Binding)
 		}
 	}
-	err = sweep.FindForeign(ctx, d.Sink, state.Term, fresh)
+	err = sweep.FindForeign(ctx, d.Sink, state.Term, bindings)
 	if foreign, ok := errors.AsType[*sweep.ForeignError](err); ok {
 		return d.Fault(d.Config.Cache(foreign.Cache), foreign.Error())
 	}

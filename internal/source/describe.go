@@ -121,7 +121,7 @@ func (s *Source) missing(ctx context.Context, name schema.TableName) error {
 }
 
 func (s *Source) denied(ctx context.Context, db, tables string) error {
-	account, err := s.account(ctx)
+	account, err := s.Account(ctx)
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/cachesync/cachesync/schema"
 )
 
-// account returns the account that the server matched, quoted for a GRANT.
-func (s *Source) account(ctx context.Context) (string, error) {
+// Account returns the account that the server matched, quoted for a GRANT.
+func (s *Source) Account(ctx context.Context) (string, error) {
 	var account string
 	if err := s.control.QueryRowContext(ctx, "SELECT CURRENT_USER()").Scan(&account); err != nil {
 		return "", err

@@ -77,7 +77,7 @@ func (in *inspection) begin(ctx context.Context) (err error) {
 	if in.server, err = in.source.Server(ctx); err != nil {
 		return err
 	}
-	if in.account, err = in.source.account(ctx); err != nil {
+	if in.account, err = in.source.Account(ctx); err != nil {
 		return err
 	}
 	if in.settings, err = in.source.settings(ctx); err != nil {

@@ -2,22 +2,18 @@ package status
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/cachesync/cachesync/checkpoint"
-	"github.com/cachesync/cachesync/checkpoint/kafkastore"
-	"github.com/cachesync/cachesync/internal/broker"
+	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/sink"
 )
 
 const (
-	probeTimeout  = 4 * time.Second  // for a server's first answer
-	detailTimeout = 20 * time.Second // for all that is asked of those that gave one
+	detailTimeout = 20 * time.Second // for all that is asked of the servers that answered a first question
 
 	// timedLag is how long the stream is watched to time its lag. The marks' own clock is too coarse for less.
 	timedLag = 250 * time.Millisecond
@@ -32,46 +28,28 @@ type answers struct {
 	caughtUp map[int]time.Duration // how soon after present was sampled each partition reached it
 }
 
-// Probe gives a server a few seconds to answer.
-func Probe(ctx context.Context, ask func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	err := ask(ctx)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("no answer within %s", probeTimeout)
-	}
-	return err
-}
-
 // probe asks the servers at once, so that those which hang cost one timeout together.
 func (c *collector) probe(ctx context.Context) {
 	var mysqlErr, redisErr, kafkaErr error
 	var all sync.WaitGroup
+	all.Go(func() { mysqlErr = c.PingMySQL(ctx) })
+	all.Go(func() { redisErr = c.PingRedis(ctx) })
 	if c.Broker != nil {
-		all.Go(func() {
-			kafkaErr = Probe(ctx, func(ctx context.Context) error {
-				_, err := c.Broker.Partitions(ctx, c.Broker.Changes)
-				return err
-			})
-			c.kafkaUp = kafkaErr == nil
-		})
+		all.Go(func() { kafkaErr = c.PingKafka(ctx) })
 	}
-	all.Go(func() { redisErr = Probe(ctx, c.readRedis) })
-	mysqlErr = Probe(ctx, func(ctx context.Context) error {
-		_, err := c.Source.Server(ctx)
-		return err
-	})
 	all.Wait()
-	if mysqlErr == nil {
-		mysqlErr = Probe(ctx, c.timeLag)
-	}
-	for _, server := range []struct {
-		name, setting string
-		err           error
-	}{{"MySQL", "mysql.dsn", mysqlErr}, {"Redis", "redis.url", redisErr}, {"Kafka", "kafka.brokers", kafkaErr}} {
-		if server.err != nil {
-			c.problem("check the server and "+server.setting+"; `cachesync doctor` may say more", "cannot reach %s: %v", server.name, server.err)
+	for _, err := range []error{mysqlErr, redisErr, kafkaErr} {
+		if err != nil {
+			c.Incomplete = true
+			c.problem("check the server and its address in the file; `cachesync doctor` may say more", "%v", err)
 		}
+	}
+	c.kafkaUp = c.Broker != nil && kafkaErr == nil
+	if redisErr == nil {
+		c.failed("the fences in Redis", deployment.Probe(ctx, c.readRedis))
+	}
+	if mysqlErr == nil {
+		c.failed("MySQL's position", deployment.Probe(ctx, c.timeLag))
 	}
 }
 
@@ -132,11 +110,4 @@ func slowestFences(state *sink.State) map[int]*sink.Fence {
 		}
 	}
 	return slowest
-}
-
-func kafkaHistory(ctx context.Context, client *broker.Client) ([]checkpoint.Record, error) {
-	if partitions, err := client.Partitions(ctx, client.Checkpoints); partitions == 0 {
-		return nil, err
-	}
-	return kafkastore.Open(client).History(ctx)
 }

@@ -12,8 +12,9 @@ import (
 
 // Report is the state of a deployment. What a server that does not answer would have told is left out.
 type Report struct {
-	Name     string    `json:"name"`
-	Problems []Problem `json:"problems"` // empty when all is well
+	Name       string    `json:"name"`
+	Problems   []Problem `json:"problems"`             // empty when all is well
+	Incomplete bool      `json:"incomplete,omitempty"` // a server did not tell what it was asked
 	Stream
 	Nodes  []Node  `json:"nodes"`
 	Caches []Cache `json:"caches"`
@@ -74,6 +75,7 @@ func (c *collector) problem(fix, format string, args ...any) {
 // failed reports whether a server failed to tell something, which is then a problem.
 func (c *collector) failed(what string, err error) bool {
 	if err != nil {
+		c.Incomplete = true
 		c.problem("", "cannot read %s: %v", what, err)
 	}
 	return err != nil

@@ -18,7 +18,7 @@ const (
 // Stream is how far changes have got on their way from MySQL to Redis.
 type Stream struct {
 	MySQL      *Point           `json:"mysql,omitempty"`
-	Capture    *Point           `json:"capture,omitempty"` // where it goes on from, unless there is a Move
+	Capture    *Point           `json:"capture,omitempty"` // where it goes on from: the Move, if there is one
 	Move       *checkpoint.Move `json:"requested_move,omitempty"`
 	Partitions []Partition      `json:"partitions"`
 	Lag        *Seconds         `json:"lag_seconds,omitempty"` // of the slowest partition
@@ -34,8 +34,8 @@ type Point struct {
 	Term     uint64              `json:"term,omitempty"`
 }
 
-// PointOf returns where a checkpoint of a term is.
-func PointOf(term *checkpoint.Term, at checkpoint.Checkpoint) *Point {
+// pointOf returns where a checkpoint of a term is.
+func pointOf(term *checkpoint.Term, at checkpoint.Checkpoint) *Point {
 	return &Point{Server: term.Server, Position: at.Position, GTID: at.GTID, Time: at.Time, Term: at.Term}
 }
 
@@ -101,29 +101,20 @@ func (c *collector) age(then time.Time) *Seconds {
 	return seconds(c.present.Time.Sub(then))
 }
 
-// addCapture takes the furthest of the store and the fences, as the store trails by up to a second.
 func (c *collector) addCapture(ctx context.Context) {
-	var known []checkpoint.Record
-	if c.kafkaUp {
-		history, err := kafkaHistory(ctx, c.Broker)
-		c.failed("the checkpoint topic", err)
-		known = history
-	}
-	if c.state != nil {
-		for _, fence := range c.state.Fences {
-			known = append(known, checkpoint.Record{Term: fence.Term, Checkpoint: fence.Mark})
-		}
-	}
-	if len(known) == 0 {
+	if c.Move != nil {
+		c.Capture = &Point{Server: c.Move.Server, Position: c.Move.Position, GTID: c.Move.GTID}
 		return
 	}
-	furthest := slices.MaxFunc(known, func(a, b checkpoint.Record) int {
-		if order := a.Checkpoint.Place().Compare(b.Checkpoint.Place()); order != 0 {
-			return order
-		}
-		return a.Checkpoint.Time.Compare(b.Checkpoint.Time)
-	})
-	c.Capture = PointOf(furthest.Term, furthest.Checkpoint)
+	var known []checkpoint.Record
+	if c.kafkaUp || c.Broker == nil && (c.state == nil || !c.state.Whole) { // in process the fence overrules the store
+		var err error
+		known, err = storedHistory(ctx, c.Deployment)
+		c.failed("the checkpoint store", err)
+	}
+	if history := merge(known, c.state); len(history) > 0 {
+		c.Capture = history[len(history)-1].Reached
+	}
 }
 
 func (c *collector) addRetention(ctx context.Context) {
@@ -140,9 +131,6 @@ func (c *collector) addRetention(ctx context.Context) {
 	}
 	c.Retention = &Retention{Kept: *seconds(kept)}
 	from := c.Capture
-	if c.Move != nil {
-		from = &Point{Server: c.Move.Server, Position: c.Move.Position}
-	}
 	if from == nil || from.Server != c.present.Server.ID || from.Position.File == "" {
 		return
 	}

@@ -47,7 +47,7 @@ func (r *Report) PrintProblems(w io.Writer) {
 func (s *Stream) PrintPositions(w io.Writer) {
 	capture := s.Capture.String()
 	if s.Move != nil {
-		capture = "will start at " + where(s.Move.Position, s.Move.GTID) + ", as " + s.Move.Reason
+		capture = "will start at " + capture + ", as " + s.Move.Reason
 	}
 	display.Table(w,
 		[]string{"MySQL", s.MySQL.String()},

@@ -26,12 +26,12 @@ func (e *ForeignError) Error() string {
 		"otherwise delete them, or choose another key", e.Format)
 }
 
-// FindForeign returns a *ForeignError if a first sweep of new caches would destroy what an application has stored.
+// FindForeign returns a *ForeignError if the first sweep of those caches that are new would destroy what an application has stored.
 // Keys that a cache of the last term, which may be nil, has stored are no application's.
 func FindForeign(ctx context.Context, redis *sink.Sink, last *checkpoint.Term, bindings []*source.Binding) error {
 	var targets []*target
 	for _, binding := range bindings {
-		if binding.Definition.Format != config.Opaque {
+		if binding.Definition.Format != config.Opaque && !hasStored(last, binding.Definition.Name) {
 			targets = append(targets, &target{keys: []*schema.Keys{binding.Keys}, binding: binding, yields: true})
 		}
 	}
@@ -55,6 +55,10 @@ func FindForeign(ctx context.Context, redis *sink.Sink, last *checkpoint.Term, b
 		}
 		return err
 	})
+}
+
+func hasStored(term *checkpoint.Term, cache string) bool {
+	return term != nil && term.Cache(cache) != nil && term.Cache(cache).Format != config.Opaque
 }
 
 // looksLikeRow accepts a value of the right type that names a cached column. It may be stale, or lack others.

@@ -1,0 +1,92 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/display"
+	"github.com/cachesync/cachesync/internal/impact"
+	"github.com/cachesync/cachesync/internal/source"
+	"github.com/cachesync/cachesync/internal/sweep"
+	"github.com/cachesync/cachesync/schema"
+)
+
+func (e *exam) checkCaches(ctx context.Context, withRedis bool) {
+	fits, err := e.Fits(ctx)
+	if e.failed("the tables", err) {
+		return
+	}
+	e.checked = display.Count(len(fits), "cache")
+	var bindings []*source.Binding
+	var definitions []config.Definition
+	for _, fit := range fits {
+		if fit.Fault != nil {
+			e.find(Error, "", "%v", fit.Fault)
+			continue
+		}
+		bindings, definitions = append(bindings, fit.Binding), append(definitions, fit.Cache.Definition)
+	}
+	e.checkCascades(ctx, definitions)
+	if withRedis {
+		e.checkForeign(ctx, bindings)
+	}
+}
+
+func (e *exam) checkCascades(ctx context.Context, definitions []config.Definition) {
+	catalog, err := impact.Load(ctx, e.Source, definitions)
+	if e.failed("foreign keys", err) {
+		return
+	}
+	for _, table := range catalog.Unreadable() {
+		account, err := e.Source.Account(ctx)
+		if e.failed("the account", err) {
+			return
+		}
+		e.find(Warning, fmt.Sprintf("GRANT SELECT ON %s TO %s;", table.SQL(), account),
+			"the foreign keys of %s, which cascades into a cache, cannot be read, so a change to any table may resync that cache", table)
+	}
+	cascades := catalog.AllCascades()
+	for _, parent := range slices.SortedFunc(maps.Keys(cascades), func(a, b schema.TableName) int { return cmp.Compare(a.String(), b.String()) }) {
+		for _, cascade := range cascades[parent] {
+			e.describeCascade(parent, cascade)
+		}
+	}
+}
+
+func (e *exam) describeCascade(parent schema.TableName, c impact.Cascade) {
+	var triggers []string
+	if c.OnDelete {
+		triggers = append(triggers, "deleting a row")
+	}
+	if c.OnUpdate {
+		triggers = append(triggers, "changing "+cmp.Or(strings.Join(c.Referenced, " or "), "a row"))
+	}
+	how := fmt.Sprintf("constraint %s cascades to %s without the binlog showing it, so %s of %s", c.Constraint, c.Child, strings.Join(triggers, " or "), parent)
+	if c.Gives != nil {
+		e.find(Note, "", "%s deletes one key of cache %s", how, c.Cache)
+		return
+	}
+	e.find(Warning, "if that is frequent, change the child rows yourself and make the constraint RESTRICT, or upgrade to MySQL 9.6, which logs cascades",
+		"%s resyncs cache %s: each of its cached keys is checked", how, c.Cache)
+}
+
+// checkForeign looks for what would stop the first start of new caches.
+func (e *exam) checkForeign(ctx context.Context, bindings []*source.Binding) {
+	state, err := e.Sink.State(ctx)
+	for err == nil {
+		if err = sweep.FindForeign(ctx, e.Sink, state.Term, bindings); err == nil {
+			return
+		}
+		if foreign, found := errors.AsType[*sweep.ForeignError](err); found {
+			e.find(Error, "", "%v", e.Fault(e.Config.Cache(foreign.Cache), foreign.Error()))
+			bindings, err = slices.DeleteFunc(bindings, func(b *source.Binding) bool { return b.Definition.Name == foreign.Cache }), nil
+		}
+	}
+	e.failed("the keys that Redis has", err)
+}
