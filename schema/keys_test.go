@@ -25,7 +25,7 @@ func TestKeysOwnOnlyWhatCanBeRendered(t *testing.T) {
 			[]string{"user:", "user:007", "user:+7", "user:-0", "user:7:orders", "user:7 ", "user:7.0", "User:7", "user:" + strings.Repeat("9", 21)}},
 		{"user:{id}", false, "i", []string{"user:7"}, []string{"user:007", "user:7:orders", "user:7\n"}},
 		{"k{a}", true, "n", []string{"k0.00", "k-0.01", "k15"}, []string{"k-0.00", "k01.5", "k.5", "k1.", "k1e2"}},
-		{"k{a}", true, "f", []string{"k1.5", "k1e+21", "k1e-7", "k-0"}, []string{"k1.50", "k1e+2", "k1e-07", "k1e+999", "kNaN", "k"}},
+		{"k{a}", true, "f", []string{"k1.5", "k1e+21", "k1e-7", "k0"}, []string{"k-0", "k1.50", "k1e+2", "k1e-07", "k1e+999", "kNaN", "k"}},
 		{"k{a}", true, "b", []string{"k", "k00ff"}, []string{"k00FF", "k0", "kzz"}},
 		{"k{a}", true, "t", []string{"k-838:59:59", "k03:04:05.10"}, []string{"k3:04:05", "k003:04:05", "k03:04:05.1234567"}},
 		{"k{a}", true, "z", []string{"k2027-01-02T03:04:05.120Z"}, []string{"k2027-01-02 03:04:05", "k2027-01-02T03:04:05+00:00"}},
