@@ -48,16 +48,21 @@ type RowWriter struct {
 
 // Begin starts a row of the given shape.
 func (a *Arena) Begin(shape *Shape) RowWriter {
-	return RowWriter{Bytes: append(a.Room(), '{'), arena: a, shape: shape, ends: a.takeEnds(len(shape.Fields))}
+	return RowWriter{Bytes: a.Room(), arena: a, shape: shape, ends: a.takeEnds(len(shape.Fields))}
 }
 
 // Next writes the next field's name.
 func (w *RowWriter) Next() {
+	n, lead := len(w.Bytes), &w.shape.leads[w.next]
 	if w.next > 0 {
-		w.ends[w.next-1] = uint32(len(w.Bytes))
-		w.Bytes = append(w.Bytes, ',')
+		w.ends[w.next-1] = uint32(n)
 	}
-	w.Bytes = append(w.Bytes, w.shape.labels[w.next]...)
+	if room := w.Bytes[n:cap(w.Bytes)]; len(lead.text) <= len(lead.short) && len(room) >= len(lead.short) {
+		*(*[len(lead.short)]byte)(room) = lead.short
+		w.Bytes = w.Bytes[:n+len(lead.text)]
+	} else {
+		w.Bytes = append(w.Bytes, lead.text...)
+	}
 	w.next++
 }
 
@@ -65,6 +70,8 @@ func (w *RowWriter) Next() {
 func (w *RowWriter) Finish() Row {
 	if w.next > 0 {
 		w.ends[w.next-1] = uint32(len(w.Bytes))
+	} else {
+		w.Bytes = append(w.Bytes, '{')
 	}
 	return Row{Shape: w.shape, JSON: w.arena.Keep(append(w.Bytes, '}')), ends: w.ends}
 }

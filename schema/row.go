@@ -21,13 +21,24 @@ type Shape struct {
 	Table  TableName
 	Fields []Field
 	labels []string // `"name":` for each field
+	leads  []lead   // for each field
+}
+
+// lead is a label with the brace or comma before it. If it is short, its fixed
+// array lets it be written with one store.
+type lead struct {
+	short [16]byte
+	text  string
 }
 
 // NewShape returns the shape of rows that hold the given fields.
 func NewShape(table TableName, fields []Field) *Shape {
-	s := &Shape{Table: table, Fields: fields, labels: make([]string, len(fields))}
+	s := &Shape{Table: table, Fields: fields, labels: make([]string, len(fields)), leads: make([]lead, len(fields))}
+	opener := "{"
 	for i, f := range fields {
 		s.labels[i] = string(AppendString(nil, []byte(f.Name))) + ":"
+		s.leads[i].text, opener = opener+s.labels[i], ","
+		copy(s.leads[i].short[:], s.leads[i].text)
 	}
 	return s
 }

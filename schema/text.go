@@ -11,7 +11,30 @@ import (
 // AppendString appends UTF-8 text as a JSON string. Bytes that are not UTF-8,
 // such as the surrogates that MySQL lets through, each become U+FFFD.
 func AppendString(dst, text []byte) []byte {
-	return append(appendEscaped(append(dst, '"'), text), '"')
+	dst = append(dst, '"')
+	plain := plainPrefix(text)
+	if dst = append(dst, text[:plain]...); plain < len(text) {
+		dst = appendEscaped(dst, text[plain:])
+	}
+	return append(dst, '"')
+}
+
+// plainPrefix returns a number of leading bytes that need no escape. It looks at
+// whole words only, the last of which may overlap the one before.
+func plainPrefix(text []byte) int {
+	if len(text) < 8 {
+		return 0
+	}
+	rest := text
+	for ; len(rest) > 8; rest = rest[8:] {
+		if !isPlain(binary.LittleEndian.Uint64(rest)) {
+			return len(text) - len(rest)
+		}
+	}
+	if isPlain(binary.LittleEndian.Uint64(text[len(text)-8:])) {
+		return len(text)
+	}
+	return len(text) - len(rest)
 }
 
 // appendEscaped escapes just what MySQL does when it prints JSON, and in the

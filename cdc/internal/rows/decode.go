@@ -107,17 +107,13 @@ func (t *Table) readRows(arena *schema.Arena, f format, rows []byte, dst []Pair)
 		if r.failed || left > 0 && len(r.data) == left {
 			return dst[:given], errBadRows
 		}
-		var pair Pair
-		beforeWhole, afterWhole := true, true
-		if f.before {
-			pair.Before, beforeWhole = t.render(arena, &t.before, rows)
-		}
-		if f.after {
-			pair.After, afterWhole = t.render(arena, &t.after, rows)
-		}
-		if pair.Before.Exists() || pair.After.Exists() {
-			pair.Partial = !beforeWhole || !afterWhole
-			dst = append(dst, pair)
+		dst = append(dst, Pair{})
+		pair := &dst[len(dst)-1] // filled in place: copying one costs as much as a column
+		beforeWhole := !f.before || t.render(&pair.Before, arena, &t.before, rows)
+		afterWhole := !f.after || t.render(&pair.After, arena, &t.after, rows)
+		pair.Partial = !beforeWhole || !afterWhole
+		if pair.Before.Shape == nil && pair.After.Shape == nil {
+			dst = dst[:len(dst)-1]
 		}
 		if !r.more() {
 			return dst, nil

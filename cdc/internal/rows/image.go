@@ -42,37 +42,42 @@ func (im *image) begin(r *reader) {
 // locate finds the cells of the image that r is at. r reads the tail of rows.
 func (t *Table) locate(im *image, r *reader, rows []byte) {
 	nulls := r.bitmap(im.count)
-	nth := 0
-	for i := range im.cells {
-		if !im.carried.has(i) {
-			im.cells[i].state = cellMissing
+	first := uint64(len(rows) - len(r.data))
+	at, nth := first, 0
+	cells, full := im.cells, im.count == len(im.cells)
+	for i := range cells {
+		if !full && !im.carried.has(i) {
+			cells[i].state = cellMissing
 			continue
 		}
 		if nth++; nulls.has(nth - 1) {
-			im.cells[i].state = cellNull
+			cells[i].state = cellNull
 			continue
 		}
 		c := &t.columns[i]
 		size := c.size
 		if c.prefix > 0 {
-			size = r.fixed(c.prefix)
+			if at += c.prefix; at > uint64(len(rows)) {
+				break
+			}
+			size = littleEndian(rows[at-c.prefix : at])
 		}
-		start := uint32(len(rows) - len(r.data))
-		r.take(size)
-		im.cells[i] = cell{start: start, end: start + uint32(size), state: cellValue}
+		cells[i] = cell{start: uint32(at), end: uint32(at + size), state: cellValue}
+		at += size
 	}
+	r.take(at - first) // fails if any cell lies past the end
 }
 
-// render returns the image's row, and whether it has every wanted column. It
-// returns no row for the history of a versioned table.
-func (t *Table) render(arena *schema.Arena, im *image, rows []byte) (row schema.Row, whole bool) {
+// render sets row, and reports whether it has every wanted column. It leaves row
+// alone for the history of a versioned table.
+func (t *Table) render(row *schema.Row, arena *schema.Arena, im *image, rows []byte) (whole bool) {
 	if t.rowEnd >= 0 {
 		if end := im.cells[t.rowEnd]; end.state == cellValue && !isOpenEnded(rows[end.start:end.end]) {
-			return schema.Row{}, true
+			return true
 		}
 	}
-	if row, ok := t.renderColumns(arena, im.shape, im.wanted, im.cells, rows); ok {
-		return row, true
+	if t.renderColumns(row, arena, im.shape, im.wanted, im.cells, rows) {
+		return true
 	}
 	im.held = im.held[:0]
 	for _, i := range im.wanted {
@@ -80,20 +85,21 @@ func (t *Table) render(arena *schema.Arena, im *image, rows []byte) (row schema.
 			im.held = append(im.held, i)
 		}
 	}
-	row, _ = t.renderColumns(arena, t.shapeOf(im.held), im.held, im.cells, rows)
-	return row, false
+	t.renderColumns(row, arena, t.shapeOf(im.held), im.held, im.cells, rows)
+	return false
 }
 
-func (t *Table) renderColumns(arena *schema.Arena, shape *schema.Shape, columns []int, cells []cell, rows []byte) (schema.Row, bool) {
+func (t *Table) renderColumns(row *schema.Row, arena *schema.Arena, shape *schema.Shape, columns []int, cells []cell, rows []byte) bool {
 	w := arena.Begin(shape)
 	for _, i := range columns {
 		w.Next()
 		var ok bool
 		if w.Bytes, ok = t.columns[i].appendCell(w.Bytes, cells[i], rows); !ok {
-			return schema.Row{}, false
+			return false
 		}
 	}
-	return w.Finish(), true
+	*row = w.Finish()
+	return true
 }
 
 func (c *column) appendCell(dst []byte, at cell, rows []byte) ([]byte, bool) {

@@ -2,6 +2,7 @@ package rows
 
 import (
 	"context"
+	"database/sql"
 	"encoding/binary"
 	"os"
 	"path/filepath"
@@ -71,12 +72,18 @@ func (f *fixture) selected() []schema.Row {
 		primary = append(primary, table.Columns[i].Name)
 	}
 	selection := schema.NewSelection(table.Name, table.Columns, primary)
-	statement, err := f.source.DB().Prepare("SELECT " + selection.SQL() + " FROM t ORDER BY id")
+	return f.query("SELECT "+selection.SQL()+" FROM t ORDER BY id", func(*sql.Rows) *schema.Selection { return selection })
+}
+
+func (f *fixture) query(query string, selectionOf func(*sql.Rows) *schema.Selection) []schema.Row {
+	f.t.Helper()
+	statement, err := f.source.DB().Prepare(query)
 	testserver.Must(f.t, err)
 	defer statement.Close()
 	result, err := statement.Query()
 	testserver.Must(f.t, err)
 	defer result.Close()
+	selection := selectionOf(result)
 	var arena schema.Arena
 	var rows []schema.Row
 	for result.Next() {

@@ -1,5 +1,7 @@
 package rows
 
+import "encoding/binary"
+
 // reader consumes an event. Reading past the end gives zeros and sets failed,
 // so a parser checks once, when it is done.
 type reader struct {
@@ -44,6 +46,9 @@ func (r *reader) counted() []byte { return r.take(r.packed()) }
 func (r *reader) bitmap(bits int) bitmap { return r.take(uint64(bits+7) / 8) }
 
 func littleEndian(data []byte) uint64 {
+	if len(data) == 8 {
+		return binary.LittleEndian.Uint64(data)
+	}
 	var n uint64
 	for i := len(data) - 1; i >= 0; i-- {
 		n = n<<8 | uint64(data[i])

@@ -78,16 +78,18 @@ func appendPackedDate(dst []byte, n uint64) []byte {
 }
 
 func appendDate(dst []byte, year, month, day uint64) []byte {
-	dst = appendPair(appendPair(dst, year/100), year)
-	return appendPair(append(appendPair(append(dst, '-'), month), '-'), day)
+	c, y, m, d := pairOf(year/100), pairOf(year), pairOf(month), pairOf(day)
+	return append(dst, c[0], c[1], y[0], y[1], '-', m[0], m[1], '-', d[0], d[1])
 }
 
 func appendClock(dst []byte, hour, minute, second uint64) []byte {
-	return appendPair(append(appendPair(append(appendPair(dst, hour), ':'), minute), ':'), second)
+	h, m, s := pairOf(hour), pairOf(minute), pairOf(second)
+	return append(dst, h[0], h[1], ':', m[0], m[1], ':', s[0], s[1])
 }
 
-// appendPair appends the last two digits of n.
-func appendPair(dst []byte, n uint64) []byte {
-	pair := byte(n % 100)
-	return append(dst, '0'+pair/10, '0'+pair%10)
+// pairOf returns the last two digits of n.
+func pairOf(n uint64) string {
+	const pairs = "00010203040506070809101112131415161718192021222324252627282930313233343536373839404142434445464748" +
+		"495051525354555657585960616263646566676869707172737475767778798081828384858687888990919293949596979899"
+	return pairs[n%100*2:][:2]
 }

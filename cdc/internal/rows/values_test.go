@@ -1,11 +1,13 @@
 package rows
 
 import (
+	"database/sql"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/cachesync/cachesync/internal/testserver"
+	"github.com/cachesync/cachesync/schema"
 )
 
 // literals is a column type, then pairs of a SQL value and the JSON that it must give.
@@ -155,5 +157,20 @@ func TestEveryTypeGivesItsLiteral(t *testing.T) {
 				t.Errorf("%.40s holding %s is %s, want %s", c[0], value, row.Value(i+1), want)
 			}
 		}
+	}
+}
+
+// A query's result is described by the driver, not by information_schema.
+func TestQueryResultRendersLikeItsTable(t *testing.T) {
+	f := newFixture(t)
+	f.run(f.createLiterals(literalsFor(f.Server)))
+	want := f.selected()
+	got := f.query("SELECT * FROM t ORDER BY id", func(result *sql.Rows) *schema.Selection {
+		columns, err := schema.ResultColumns(result)
+		testserver.Must(t, err)
+		return schema.NewSelection(schema.TableName{}, columns, []string{"ID"}).Clone()
+	})
+	for n := range want {
+		wantSame(t, got[n], want[n])
 	}
 }
