@@ -110,11 +110,26 @@ func TestAnyTableMayCascadeThroughAnUnreadableParent(t *testing.T) {
 	expectCascades(t, catalog, "any", "table", "child delete")
 	expectCascades(t, catalog, "cachesync", "heartbeat")
 
-	db.Run(t, "GRANT SELECT ON "+other.Name+".* TO "+db.Name)
+	db.Run(t, "GRANT SELECT ON *.* TO "+db.Name)
 	catalog = load(t, src, child)
 	expectCascades(t, catalog, other.Name, "top", "child delete")
 	expectCascades(t, catalog, other.Name, "parent", "child delete gives[id:id]")
 	expectCascades(t, catalog, "any", "table")
+}
+
+func TestANewGlobalGrantShowsTriggersAtOnce(t *testing.T) {
+	db := testserver.SharedMySQL(t).NewDatabase(t)
+	db.Run(t, `CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int); CREATE TABLE c (id int);
+		CREATE TRIGGER t AFTER INSERT ON b FOR EACH ROW DELETE FROM a`)
+	src, a := open(t, db, false), rowCache("a", db.Name, "a", "a:{id}")
+	load(t, src, a)
+	db.Run(t, "GRANT SELECT, SHOW VIEW, TRIGGER ON *.* TO "+db.Name)
+	catalog := load(t, src, a)
+	for table, want := range map[string]int{"b": 1, "c": 0} {
+		if got := catalog.Statement(logged("INSERT INTO "+table+" VALUES (1)", "db="+db.Name)); len(got.Caches) != want {
+			t.Errorf("a write to %s resyncs %v", table, got.Caches)
+		}
+	}
 }
 
 func BenchmarkLoad500Tables(b *testing.B) {

@@ -3,6 +3,7 @@ package impact
 import (
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/cachesync/cachesync/schema"
 )
@@ -53,7 +54,7 @@ func (j *judgement) define(verb string, s scanner) {
 		if verb == "DROP" || head.orReplace {
 			j.reload = true
 			j.touchDatabase("DROP DATABASE "+s.text, s.text, j.statement.Stale)
-			j.touch("DROP DATABASE "+s.text, j.readersOf(func(name schema.TableName) bool { return name.DB == lower(schema.TableName{DB: s.text}).DB })...)
+			j.touchReaders("DROP DATABASE "+s.text, schema.TableName{DB: s.text}, true)
 		}
 	case object.is("VIEW", "FUNCTION", "PROCEDURE", "PACKAGE"):
 		j.reload = true
@@ -62,7 +63,11 @@ func (j *judgement) define(verb string, s scanner) {
 			names = j.names(s)
 		}
 		for name := range names {
-			j.redefine(name, verb != "CREATE" || head.orReplace, object.is("VIEW"))
+			reason := verb + " " + strings.ToUpper(object.text) + " " + name.String()
+			if object.is("VIEW") {
+				j.touch(reason, j.watching(name)...)
+			}
+			j.touchReaders(reason, name, verb != "CREATE" || head.orReplace)
 		}
 	case object.is("TRIGGER", "USER", "ROLE"):
 		j.reload = true
@@ -127,7 +132,9 @@ func (j *judgement) replace(verb string, name schema.TableName) {
 // renamed judges either name of a renaming, which takes triggers along and may be a view's.
 func (j *judgement) renamed(name schema.TableName) {
 	j.reload = true
-	j.touch("RENAME TABLE "+name.String(), j.readersOf(func(read schema.TableName) bool { return read == lower(name) })...)
+	_, isView := j.programs.views[lower(name)]
+	viewsListed := len(j.cachesWith(func(p schema.TablePattern) bool { return p.MatchDB(name.DB, j.foldCase) })) > 0
+	j.touchReaders("RENAME TABLE "+name.String(), name, isView || !viewsListed)
 }
 
 // unlink judges a statement that may have taken a foreign key away from a table, or from under it. If the
@@ -144,29 +151,12 @@ func (j *judgement) isKnown(name schema.TableName) bool {
 	return len(j.watching(name)) > 0 || len(j.children[j.fold(name)]) > 0 || len(j.programs.triggers[lower(name)]) > 0
 }
 
-// redefine judges a view or a routine that is made, or one that existed and is changed or dropped.
-func (j *judgement) redefine(name schema.TableName, existed, isView bool) {
-	reason := "a new definition of " + name.String()
-	if isView {
-		j.touch(reason, j.watching(name)...)
-	}
+// touchReaders resyncs the caches whose queries read a view or a routine, or with an empty name anything in a
+// database. If it existed before, it may also lie behind any view whose text is hidden.
+func (j *judgement) touchReaders(reason string, name schema.TableName, existed bool) {
 	for _, each := range j.caches {
 		if reads, hidden := j.programs.readBy(each); reads[lower(name)] || hidden && existed {
 			j.touch(reason, each)
 		}
 	}
-}
-
-// readersOf returns the caches whose queries name something that matches.
-func (j *judgement) readersOf(matches func(schema.TableName) bool) (caches []*cache) {
-	for _, each := range j.caches {
-		reads, _ := j.programs.readBy(each)
-		for name := range reads {
-			if matches(name) {
-				caches = append(caches, each)
-				break
-			}
-		}
-	}
-	return caches
 }

@@ -38,8 +38,8 @@ func bodyMentions(db, body string) []schema.TableName {
 	return slices.AppendSeq(slices.Collect(d.scan(body).mentions(db)), d.scan(unquote.Replace(body)).mentions(db))
 }
 
-// readBy returns the names, in lower case, that a cache's queries may read, and whether
-// they may read more through a view or a routine whose text is hidden.
+// readBy returns the names, in lower case, that a cache's queries may read, with their databases
+// as empty names, and whether they may read more through a view or a routine whose text is hidden.
 func (p *programs) readBy(c *cache) (reads map[schema.TableName]bool, hidden bool) {
 	reads = map[schema.TableName]bool{}
 	for queue := slices.Clone(c.mentions); len(queue) > 0; queue = queue[1:] {
@@ -47,7 +47,7 @@ func (p *programs) readBy(c *cache) (reads map[schema.TableName]bool, hidden boo
 		if reads[name] {
 			continue
 		}
-		reads[name] = true
+		reads[name], reads[schema.TableName{DB: name.DB}] = true, true
 		for _, kind := range []bodies{p.views, p.routines} {
 			mentions, exists := kind[name]
 			hidden = hidden || exists && len(mentions) == 0

@@ -11,6 +11,7 @@ import (
 
 // session is what a Query event's status variables say of the connection that ran it.
 type session struct {
+	flags     uint32
 	sqlMode   uint64
 	collation int      // of the client; 0 if not said
 	databases []string // every one that the statement used, through views, triggers and routines too; nil if not said
@@ -18,6 +19,7 @@ type session struct {
 
 // Codes of status variables.
 const (
+	statusFlags      = 0
 	statusSQLMode    = 1
 	statusCharset    = 4
 	statusTimeZone   = 5
@@ -25,6 +27,8 @@ const (
 	statusInvoker    = 11
 	statusUpdatedDBs = 12
 )
+
+const flagNoForeignKeyChecks = 1 << 26
 
 // Bits of sql_mode.
 const (
@@ -37,7 +41,7 @@ const (
 const tooManyDatabases = 254
 
 // statusSizes holds the size of each fixed-size variable that servers write before the ones that matter here.
-var statusSizes = map[byte]int{0: 4, statusSQLMode: 8, 3: 4, statusCharset: 6, 7: 2, 8: 2, 9: 8, 10: 4}
+var statusSizes = map[byte]int{statusFlags: 4, statusSQLMode: 8, 3: 4, statusCharset: 6, 7: 2, 8: 2, 9: 8, 10: 4}
 
 // readSession reads up to the first variable whose size it does not know.
 func readSession(vars []byte) (s session) {
@@ -60,6 +64,8 @@ func readSession(vars []byte) (s session) {
 			break
 		}
 		switch code {
+		case statusFlags:
+			s.flags = binary.LittleEndian.Uint32(value)
 		case statusSQLMode:
 			s.sqlMode = binary.LittleEndian.Uint64(value)
 		case statusCharset:

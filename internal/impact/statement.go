@@ -10,9 +10,8 @@ import (
 
 // Statement is a Query event other than transaction control.
 type Statement struct {
-	DB, Text         string
-	StatusVars       []byte
-	ForeignKeyChecks bool
+	DB, Text   string
+	StatusVars []byte
 	// Stale says that it was logged before the catalog was read, so the catalog
 	// may already lack what it, or a later statement, dropped.
 	Stale bool

@@ -46,7 +46,7 @@ func open(t testing.TB, db *testserver.Database, root bool) *source.Source {
 	dsn := db.DSN
 	if !root {
 		db.Run(t, "CREATE USER IF NOT EXISTS "+db.Name+"; GRANT SELECT ON "+db.Name+".* TO "+db.Name)
-		dsn = db.Name + dsn[strings.Index(dsn, "@"):]
+		dsn = db.Name + strings.TrimPrefix(dsn, "root")
 	}
 	parsed, err := config.ParseDSN(dsn)
 	testserver.Must(t, err)
@@ -104,11 +104,13 @@ func readExamples(t testing.TB) (examples []example) {
 }
 
 func logged(text string, options ...string) Statement {
-	s := Statement{DB: "shop", Text: text, Stale: slices.Contains(options, "stale"), ForeignKeyChecks: !slices.Contains(options, "nochecks")}
+	s := Statement{DB: "shop", Text: text, Stale: slices.Contains(options, "stale")}
+	var flags uint32
 	var mode uint64
 	var databases []byte
 	collation := uint16(255)
 	for _, option := range options {
+		flags |= map[string]uint32{"nochecks": flagNoForeignKeyChecks}[option]
 		mode |= map[string]uint64{"ansi": modeANSIQuotes, "nobackslash": modeNoBackslash}[option]
 		if id, ok := map[string]uint16{"latin1": 8, "gbk": 28, "armscii8": 32}[option]; ok {
 			collation = id
@@ -120,7 +122,8 @@ func logged(text string, options ...string) Statement {
 			databases = append([]byte{statusUpdatedDBs, byte(1 + strings.Count(list, ","))}, strings.ReplaceAll(list+",", ",", "\x00")...)
 		}
 	}
-	vars := binary.LittleEndian.AppendUint64([]byte{0, 0, 0, 0, 0, statusSQLMode}, mode)
+	vars := binary.LittleEndian.AppendUint32([]byte{statusFlags}, flags)
+	vars = binary.LittleEndian.AppendUint64(append(vars, statusSQLMode), mode)
 	vars = binary.LittleEndian.AppendUint16(append(vars, "\x06\x03std\x04"...), collation)
 	s.StatusVars = append(append(vars, "\xff\x00\xff\x00\x0b\x04root\x01%"...), databases...)
 	return s
@@ -164,6 +167,7 @@ func TestHugeStatementsTakeLittleMemory(t *testing.T) {
 		"INSERT INTO profiles VALUES (1, '" + strings.Repeat("users ", 1<<20) + "')":    1,
 		"INSERT INTO profiles VALUES (0, '')" + strings.Repeat(", (1, 'users')", 1<<16): 1,
 		"DELETE FROM profiles WHERE " + strings.Repeat("(", 1<<20):                      1,
+		"ALTER TABLE profiles MODIFY bio enum(''" + strings.Repeat(",'a'", 1<<15) + ")": 1,
 		"DELETE FROM log WHERE a" + distinct.String():                                   len(shopCaches()),
 	} {
 		var before, after runtime.MemStats
@@ -188,7 +192,7 @@ func FuzzStatement(f *testing.F) {
 		catalog.add(readTable(schema.TableName{DB: "shop", Name: "profiles"},
 			"CREATE TABLE p (user_id int, CONSTRAINT c FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE)"))
 
-		statement := Statement{DB: "shop", Text: text, StatusVars: vars, ForeignKeyChecks: true}
+		statement := Statement{DB: "shop", Text: text, StatusVars: vars}
 		fresh := catalog.Statement(statement)
 		statement.Stale = true
 		stale := catalog.Statement(statement)

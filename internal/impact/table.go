@@ -105,6 +105,7 @@ func readForeignKey(s *scanner, name string, child *table) *foreignKey {
 func readColumn(s scanner) column {
 	c := column{dataType: strings.ToLower(s.text)}
 	var storage []string
+	var generated bool
 	for depth := 0; s.kind != end && (depth > 0 || !s.is(",", ")")); {
 		if ahead := s; depth == 0 && ahead.next().is("COMMENT", "DEFAULT") && (ahead.kind == literal || ahead.isNumber() || ahead.is("NULL")) {
 			ahead.next()
@@ -117,9 +118,11 @@ func readColumn(s scanner) column {
 		case s.is(")"):
 			depth--
 		case depth > 0:
-			if slices.Contains(storage, "as") && s.isName() {
+			if generated && s.isName() {
 				c.inputs = append(c.inputs, strings.ToLower(s.text))
 			}
+		case s.is("AS"):
+			generated = true
 		case ahead.accept("CHARACTER", "SET"):
 			c.collation = "default"
 		case ahead.accept("COLLATE"):

@@ -69,7 +69,7 @@ func (j *judgement) writeTable(t target) {
 			j.touch(reason, each)
 		}
 	}
-	if !t.anyhow && !j.statement.ForeignKeyChecks {
+	if !t.anyhow && j.session.flags&flagNoForeignKeyChecks != 0 {
 		return
 	}
 	for _, each := range j.Cascades(t.name) {

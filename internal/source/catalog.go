@@ -12,7 +12,11 @@ import (
 // ShowTable returns a table's CREATE statement, never one older than a DDL whose event
 // has arrived. It is empty if there is no such table, and if the user may not see it.
 func (s *Source) ShowTable(ctx context.Context, name schema.TableName) (definition string, denied bool, err error) {
-	rows, err := texts(ctx, s.control, "SHOW CREATE TABLE "+name.SQL())
+	query := "SHOW CREATE TABLE " + name.SQL()
+	rows, err := texts(ctx, s.control, query)
+	if isDenied(err) { // the connection may be older than the grant
+		rows, err = texts(ctx, s.fresh, query)
+	}
 	switch {
 	case isDenied(err), isMissing(err):
 		return "", isDenied(err), nil
@@ -47,7 +51,7 @@ type Programs struct {
 // Programs lists them, except those of sys, which are many and touch only sys.
 func (s *Source) Programs(ctx context.Context) (Programs, error) {
 	// A connection keeps the global privileges that it began with, while SHOW GRANTS gives today's.
-	conn, err := s.samples.Conn(ctx)
+	conn, err := s.Connect(ctx)
 	if err != nil {
 		return Programs{}, err
 	}
