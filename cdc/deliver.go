@@ -87,8 +87,11 @@ func (r *reader) add(ctx context.Context, ordinal uint64, change Change) error {
 			return err
 		}
 	}
-	if max(len(change.Before.JSON), len(change.After.JSON)) > MaxRow {
+	if fits := len(change.After.JSON) <= MaxRow; !fits || len(change.Before.JSON) > MaxRow {
 		change.Shrink(r.tables.watch.IsKey)
+		if fits && change.After.Exists() { // the new row can be cached, so it is reloaded
+			change.Kind = Notice
+		}
 	}
 	change.Place, change.Origin = d.place, d.origin
 	change.Place.Ordinal = ordinal
