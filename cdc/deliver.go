@@ -116,7 +116,7 @@ func (r *reader) deliverStatement(ctx context.Context, s step) error {
 	if err != nil {
 		return err
 	}
-	statement := impact.Statement{DB: string(query.Schema), Text: string(query.Query), StatusVars: query.StatusVars, ForeignKeyChecks: true}
+	statement := impact.Statement{DB: string(query.Schema), Text: string(query.Query), StatusVars: query.StatusVars}
 	effect, err := r.tables.judge(ctx, statement, r.delivery.of.start)
 	r.delivery.addResync(effect.Caches, effect.Reason)
 	return err

@@ -135,7 +135,6 @@ func (t *transaction) add(ctx context.Context, e *event, tables *tables, keep fu
 		if end, isControl := t.control(query.Query); isControl {
 			return end, nil
 		}
-		t.explicit = t.explicit || bytes.HasSuffix(query.Query, []byte(" START TRANSACTION")) // CREATE TABLE ... SELECT
 		if err := keep(step{index: t.events, kind: kind, body: e.body}); err != nil || t.explicit {
 			return unfinished, err
 		}
