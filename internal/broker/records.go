@@ -8,8 +8,13 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/compress"
+	"github.com/segmentio/kafka-go/compress/snappy"
 	"github.com/segmentio/kafka-go/protocol"
 )
+
+// kafka-go has no other place for this. Its default level took a seventh of the daemon's time in catch-up.
+func init() { compress.SnappyCodec.Compression = snappy.FasterCompression }
 
 // Record is a Kafka record.
 type Record struct {
