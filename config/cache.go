@@ -9,7 +9,6 @@ type Cache struct {
 	Definition
 
 	Line         int           // where the file names it
-	RefreshAfter time.Duration // 0 when off
 	NullTTL      time.Duration // 0 when off
 	MaxStaleness time.Duration // 0 for never
 	Local        *Local

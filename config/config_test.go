@@ -44,9 +44,10 @@ func TestEveryKey(t *testing.T) {
 	equal(t, c.Caches, []*Cache{{
 		Definition: Definition{
 			Name: "product", Table: shop("products"), Key: "product:{id}", Format: Hash, Columns: []string{"id", "stock", "price"},
-			Copies: 3, Write: Behind, Mode: Invalidate, TTL: 36 * time.Hour, Jitter: 0.07, Filter: &Filter{Kind: "cuckoo", ErrorRate: 0.0001},
+			RefreshAfter: 90 * time.Minute,
+			Copies:       3, Write: Behind, Mode: Invalidate, TTL: 36 * time.Hour, Jitter: 0.07, Filter: &Filter{Kind: "cuckoo", ErrorRate: 0.0001},
 		},
-		Line: 32, RefreshAfter: 90 * time.Minute, NullTTL: 5 * time.Second,
+		Line: 32, NullTTL: 5 * time.Second,
 		Local:    &Local{Policy: "arc", Size: 1_500_000, HotOnly: true, Preload: "stock > 0"},
 		Hot:      &Hot{PerSecond: 500, Resident: true},
 		Writable: []string{"stock", "price"}, Min: map[string]string{"stock": "0", "price": "0.10"}, Deletes: true, Audit: 20,

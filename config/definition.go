@@ -60,8 +60,9 @@ type Definition struct {
 
 	// These do not bear on whether a stored value is right.
 	Mode             Mode          `json:"mode,omitempty"`
-	TTL              time.Duration `json:"ttl,omitempty"`    // 0 for never
-	Jitter           float64       `json:"jitter,omitempty"` // a fraction of TTL
+	TTL              time.Duration `json:"ttl,omitempty"`           // 0 for never
+	Jitter           float64       `json:"jitter,omitempty"`        // a fraction of TTL
+	RefreshAfter     time.Duration `json:"refresh_after,omitempty"` // 0 when off
 	DeleteAgainAfter time.Duration `json:"delete_again_after,omitempty"`
 	Filter           *Filter       `json:"filter,omitempty"`
 }
@@ -82,7 +83,7 @@ type Filter struct {
 
 // Fingerprint is equal for two definitions if values stored under one are right under the other.
 func (d Definition) Fingerprint() string {
-	d.Mode, d.TTL, d.Jitter, d.DeleteAgainAfter, d.Filter = "", 0, 0, 0, nil
+	d.Mode, d.TTL, d.Jitter, d.RefreshAfter, d.DeleteAgainAfter, d.Filter = "", 0, 0, 0, 0, nil
 	encoded, _ := json.Marshal(d) // it holds nothing that can fail
 	return strconv.FormatUint(xxh3.Hash(encoded), 36)
 }

@@ -89,9 +89,18 @@ func (k *Keys) Format(fields ...string) string {
 	var room [128]byte
 	key := append(room[:0], k.template.prefix...)
 	for i, field := range fields {
-		key = k.template.parts[i].finish(append(key, field...), len(key), k.types[i])
+		key = k.FinishField(append(key, field...), len(key), i)
 	}
 	return string(key)
+}
+
+// Types returns the type of each field. It is nil while they are unknown.
+func (k *Keys) Types() []Type { return k.types }
+
+// FinishField is one step of Format, for callers that must not allocate. key is the
+// template's prefix and the fields before i, and from start on the text of field i.
+func (k *Keys) FinishField(key []byte, start, i int) []byte {
+	return k.template.parts[i].finish(key, start, k.types[i])
 }
 
 // cut appends the fields to dst as they stand in the key.

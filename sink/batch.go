@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"math/rand/v2"
 	"slices"
 	"unsafe"
 
@@ -41,23 +40,18 @@ func (b *Batch) onlyDelete() {
 	}
 }
 
-// lifetime returns a key's TTL in milliseconds, or 0 for none. Jitter only shortens
-// it, so that `ttl` remains a bound.
-func lifetime(cache *config.Definition) int64 {
-	if cache.TTL == 0 {
-		return 0
+// setCommand stores a string for ttl milliseconds, or for good if that is 0.
+func setCommand(key string, text []byte, ttl int64) command {
+	if ttl == 0 {
+		return command{"set", key, text}
 	}
-	return max(1, int64(float64(cache.TTL.Milliseconds())*(1-cache.Jitter*rand.Float64())))
+	return command{"set", key, text, "px", ttl}
 }
 
 // storeCommands returns the commands that give a deleted key a value.
-func storeCommands(cache *config.Definition, key string, value schema.Value) []command {
-	ttl := lifetime(cache)
+func storeCommands(cache *config.Definition, key string, value schema.Value, ttl int64) []command {
 	if cache.Format != config.Hash {
-		if ttl == 0 {
-			return []command{{"set", key, value.JSON}}
-		}
-		return []command{{"set", key, value.JSON, "px", ttl}}
+		return []command{setCommand(key, value.JSON, ttl)}
 	}
 	var commands []command
 	for items := range slices.Chunk(value.Items, luaMaxArgs) {
@@ -78,7 +72,10 @@ func appendStore(args []any, cache *config.Definition, key string, value schema.
 	if !value.Exists() {
 		return append(args, 0)
 	}
-	commands := storeCommands(cache, key, value)
+	return appendCommands(args, storeCommands(cache, key, value, lifetime(cache, key)))
+}
+
+func appendCommands(args []any, commands []command) []any {
 	args = append(args, len(commands))
 	for _, c := range commands {
 		args = appendCommand(args, c)
@@ -127,7 +124,7 @@ func (l *commandList) text(bytes []byte) *string {
 }
 
 func (l *commandList) add(s *Sink, cache CacheOps, hasMSETEX bool) {
-	manyAtOnce := cache.Cache.Format == config.JSON && (hasMSETEX || cache.Cache.TTL == 0)
+	manyAtOnce := cache.Cache.Format == config.JSON && (hasMSETEX || cache.Cache.TTL == 0) && cache.Cache.RefreshAfter == 0
 	for ops := range slices.Chunk(cache.Ops, luaMaxArgs/2) {
 		del := append(make(command, 0, 1+2*len(ops)), "del")
 		for i := range ops {
@@ -143,7 +140,7 @@ func (l *commandList) add(s *Sink, cache CacheOps, hasMSETEX bool) {
 	if !manyAtOnce {
 		for _, op := range cache.Ops {
 			if op.Value.Exists() {
-				l.commands = append(l.commands, storeCommands(cache.Cache, op.Key, op.Value)...)
+				l.commands = append(l.commands, storeCommands(cache.Cache, op.Key, op.Value, lifetime(cache.Cache, op.Key))...)
 			}
 		}
 		return
@@ -159,7 +156,7 @@ func (l *commandList) add(s *Sink, cache CacheOps, hasMSETEX bool) {
 				set = append(set, &ops[i].Key, l.text(ops[i].Value.JSON))
 			}
 		}
-		switch ttl := lifetime(cache.Cache); {
+		switch ttl := lifetime(cache.Cache, ops[0].Key); {
 		case set == nil:
 		case ttl == 0:
 			set[1] = "mset"

@@ -95,6 +95,13 @@ func (w *Writer) applyToCluster(ctx context.Context, b *Batch, progress string, 
 			op.Reload = op.Reload || op.Value.Exists()
 		}
 	}
+	var copies []string
+	for _, op := range ops {
+		copies = w.sink.appendCopyKeys(copies, op.cache.Cache, op.Key)
+	}
+	if err := w.sink.unlink(ctx, copies); err != nil {
+		return err
+	}
 	if err := w.sink.enqueue(ctx, w.sink.laterCommands(b)); err != nil {
 		return err
 	}

@@ -3,21 +3,15 @@ package sink
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/schema"
 )
 
-// What a side key holds is told by its first byte. A reader treats any other as a lease.
-const (
-	leaseMark = "L" // then the holder's token
-	noRowMark = "N"
-)
-
-// leaseLife bounds how long a dead loader keeps others from a key. A load that takes longer is not stored.
+// leaseLife is how long a lease lasts after its holder's last sign of life. A reader need not wait that long: see Claim.
 const leaseLife = 10 * time.Second
 
 // Leases is the right to store values that are read from MySQL after it was taken.
@@ -34,13 +28,16 @@ type Leases struct {
 	Generation string
 
 	token string
+	taken []int64 // by Claim: when each was won, in milliseconds on Redis's clock
 }
+
+func newLeases() *Leases { return &Leases{token: leaseMark + rand.Text()} }
 
 func (s *Sink) generationKey(cache string) string { return s.bookKey("generation", cache) }
 
-// Lease takes the leases that nobody holds, on keys that have no "no such row" marker.
+// Lease takes the leases that nobody holds, on keys whose side key holds nothing else.
 func (s *Sink) Lease(ctx context.Context, cache string, keys []string) (*Leases, error) {
-	leases := &Leases{token: leaseMark + rand.Text()}
+	leases := newLeases()
 	holders := make([]*redis.Cmd, len(keys))
 	pipe := s.client.Pipeline()
 	for i, key := range keys {
@@ -67,35 +64,28 @@ func (s *Sink) Lease(ctx context.Context, cache string, keys []string) (*Leases,
 	return leases, nil
 }
 
-// KEYS: each key and its side key. ARGV: the token and the life of a "no such row"
-// marker, then each key's value. It returns the number of leases that were still held.
+// KEYS: each key and its side key. ARGV: the token, whether the keys' values are replaced,
+// then each key's commands. It returns the number of leases that were still held.
 var fillScript = redis.NewScript(unlessFull + luaStore + `
 local i, filled = 3, 0
 for k = 1, #KEYS, 2 do
   local held = redis.call('GET', KEYS[k + 1]) == ARGV[1]
   if held then
     filled = filled + 1
-    redis.call('DEL', KEYS[k], KEYS[k + 1])
-    if ARGV[i] == '0' and ARGV[2] ~= '0' then redis.call('SET', KEYS[k + 1], '` + noRowMark + `', 'PX', ARGV[2]) end
+    if ARGV[2] == '1' then redis.call('DEL', KEYS[k], KEYS[k + 1]) else redis.call('DEL', KEYS[k + 1]) end
   end
   i = store(i, held)
 end
 return filled
 `)
 
-// Fill stores a value for each of leases.Keys whose lease is still held, and returns
-// how many that was. Where there is no row, that is remembered for nullTTL.
-func (s *Sink) Fill(ctx context.Context, cache *config.Definition, leases *Leases, values []schema.Value, nullTTL time.Duration) (int, error) {
-	var calls []call
-	for _, group := range s.bySlot(len(leases.Keys), func(i int) string { return leases.Keys[i] }) {
-		c := call{args: []any{leases.token, nullTTL.Milliseconds()}}
-		for _, i := range group {
-			key := leases.Keys[i]
-			c.keys = append(c.keys, key, s.sideKey(key))
-			c.args = appendStore(c.args, cache, key, values[i])
-		}
-		calls = append(calls, c)
-	}
+// Fill stores each value whose lease is still held, where the view will find it, and returns how many that was.
+func (s *Sink) Fill(ctx context.Context, view *View, leases *Leases, values []schema.Value) (int, error) {
+	calls := s.callsBySlot(leases.Keys, []any{leases.token, !view.storesNotes()}, func(c *call, i int) {
+		key, side := leases.Keys[i], s.sideKey(leases.Keys[i])
+		c.keys = append(c.keys, key, side)
+		c.args = appendCommands(c.args, view.fillCommands(leases, i, values[i], side))
+	})
 	replies, err := s.runAll(ctx, fillScript, calls)
 	filled := 0
 	for _, reply := range replies {
@@ -103,6 +93,19 @@ func (s *Sink) Fill(ctx context.Context, cache *config.Definition, leases *Lease
 		filled += n
 	}
 	return filled, err
+}
+
+// callsBySlot returns a call for each slot of the keys. Each begins with args, and add is given every key's index.
+func (s *Sink) callsBySlot(keys []string, args []any, add func(c *call, i int)) []call {
+	groups := s.bySlot(len(keys), func(i int) string { return keys[i] })
+	calls := make([]call, len(groups))
+	for g, group := range groups {
+		calls[g].args = slices.Clone(args)
+		for _, i := range group {
+			add(&calls[g], i)
+		}
+	}
+	return calls
 }
 
 // deleteIfScript deletes each of KEYS that holds ARGV[1].
@@ -114,14 +117,23 @@ end
 
 // Release gives up leases without storing anything, so that others need not wait for them to expire.
 func (s *Sink) Release(ctx context.Context, leases *Leases) error {
-	var calls []call
-	for _, group := range s.bySlot(len(leases.Keys), func(i int) string { return leases.Keys[i] }) {
-		c := call{args: []any{leases.token}}
-		for _, i := range group {
-			c.keys = append(c.keys, s.sideKey(leases.Keys[i]))
-		}
-		calls = append(calls, c)
-	}
-	_, err := s.runAll(ctx, deleteIfScript, calls)
+	return s.onSideKeys(ctx, deleteIfScript, leases)
+}
+
+var renewScript = redis.NewScript(evenIfFull + `
+for _, key in ipairs(KEYS) do
+  if redis.call('GET', key) == ARGV[1] then redis.call('PEXPIRE', key, ARGV[2]) end
+end
+`)
+
+// Renew shows that the holder of leases is alive. It never brings back one that was voided.
+func (s *Sink) Renew(ctx context.Context, leases *Leases) error {
+	return s.onSideKeys(ctx, renewScript, leases)
+}
+
+func (s *Sink) onSideKeys(ctx context.Context, script *redis.Script, leases *Leases) error {
+	_, err := s.runAll(ctx, script, s.callsBySlot(leases.Keys, []any{leases.token, leaseLife.Milliseconds()}, func(c *call, i int) {
+		c.keys = append(c.keys, s.sideKey(leases.Keys[i]))
+	}))
 	return err
 }

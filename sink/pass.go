@@ -33,10 +33,7 @@ func (s *Sink) OpenPass(ctx context.Context) (*Pass, error) {
 	}
 	p := &Pass{sink: s, masters: masters}
 	for _, anchor := range masters.anchors {
-		client := s.single
-		if client == nil {
-			client, err = s.cluster.MasterForKey(ctx, anchor)
-		}
+		client, err := s.master(ctx, anchor)
 		if err == nil {
 			conn := client.Conn()
 			p.conns = append(p.conns, conn)
@@ -49,6 +46,14 @@ func (s *Sink) OpenPass(ctx context.Context) (*Pass, error) {
 		}
 	}
 	return p, nil
+}
+
+// master returns the client of the master that has an anchor.
+func (s *Sink) master(ctx context.Context, anchor string) (*redis.Client, error) {
+	if s.cluster == nil {
+		return s.single, nil
+	}
+	return s.cluster.MasterForKey(ctx, anchor)
 }
 
 // Close releases the connections.

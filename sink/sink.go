@@ -89,6 +89,9 @@ func explain(err error) error {
 // IsFull reports whether Redis refused a write for lack of memory.
 func IsFull(err error) bool { return redis.IsOOMError(err) }
 
+// IsRefused reports whether Redis turned down the user, the password or a permission.
+func IsRefused(err error) bool { return redis.IsAuthError(err) || redis.IsPermissionError(err) }
+
 // bookKey names a bookkeeping key.
 func (s *Sink) bookKey(parts ...string) string { return s.name + ":" + strings.Join(parts, ":") }
 

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
+	"unsafe"
 
 	"github.com/redis/go-redis/v9"
 
@@ -40,41 +42,70 @@ func (s Stored) Matches(format config.Format, row schema.Value) bool {
 // Exists reports whether the key holds anything.
 func (s Stored) Exists() bool { return s.WrongType || s.Value.Exists() }
 
+// redisType is what TYPE says of a key of the format.
+func redisType(format config.Format) string {
+	if format == config.Hash {
+		return "hash"
+	}
+	return "string"
+}
+
+// readCommand returns the command that reads a whole value of the format.
+func readCommand(format config.Format, key string) command {
+	if format == config.Hash {
+		return command{"hgetall", key}
+	}
+	return command{"get", key}
+}
+
+// valueOf returns the value in a reply to readCommand. It shares the reply's memory.
+func valueOf(reply any) (value schema.Value) {
+	switch reply := reply.(type) {
+	case string:
+		value.JSON = bytesOf(reply)
+	case []any:
+		value.Items = slices.Grow(value.Items, len(reply))
+		for _, item := range reply {
+			text, _ := item.(string)
+			value.Items = append(value.Items, bytesOf(text))
+		}
+	}
+	return value
+}
+
+// bytesOf returns text's own bytes, which nobody may change. They are never nil.
+func bytesOf(text string) []byte {
+	if text == "" {
+		return []byte{}
+	}
+	return unsafe.Slice(unsafe.StringData(text), len(text))
+}
+
+func isWrongType(err error) bool { return redis.HasErrorPrefix(err, "WRONGTYPE") }
+
 // Peek reads keys as they are, with no regard for side keys or staleness.
 func (s *Sink) Peek(ctx context.Context, format config.Format, keys []string) ([]Stored, error) {
-	read := "get"
-	if format == config.Hash {
-		read = "hgetall"
-	}
 	replies := make([]*redis.Cmd, len(keys))
 	pipe := s.client.Pipeline()
 	for i, key := range keys {
-		replies[i] = pipe.Do(ctx, read, key)
+		replies[i] = pipe.Do(ctx, readCommand(format, key)...)
 	}
 	_, _ = pipe.Exec(ctx) // each reply holds its own error
 	stored := make([]Stored, len(keys))
 	for i, reply := range replies {
 		switch err := reply.Err(); {
-		case redis.HasErrorPrefix(err, "WRONGTYPE"):
+		case isWrongType(err):
 			stored[i].WrongType = true
 		case err != nil && !errors.Is(err, redis.Nil):
 			return nil, explain(err)
 		}
-		switch value := reply.Val().(type) {
-		case string:
-			stored[i].Value.JSON = []byte(value)
-		case []any:
-			for _, item := range value {
-				text, _ := item.(string)
-				stored[i].Value.Items = append(stored[i].Value.Items, []byte(text))
-			}
-		}
+		stored[i].Value = valueOf(reply.Val())
 	}
 	return stored, nil
 }
 
-// Delete removes keys of a cache and their side keys, which is always safe.
-func (s *Sink) Delete(ctx context.Context, _ *config.Definition, keys []string) error {
+// Delete removes keys of a cache and their side keys and copies, which is always safe.
+func (s *Sink) Delete(ctx context.Context, cache *config.Definition, keys []string) error {
 	// The side key goes first: a fill in between would otherwise outlive both.
 	sides := make([]string, len(keys))
 	for i, key := range keys {
@@ -83,7 +114,10 @@ func (s *Sink) Delete(ctx context.Context, _ *config.Definition, keys []string) 
 	if err := s.unlink(ctx, sides); err != nil {
 		return err
 	}
-	return s.unlink(ctx, keys)
+	if err := s.unlink(ctx, keys); err != nil {
+		return err
+	}
+	return s.DeleteCopies(ctx, cache, keys)
 }
 
 func (s *Sink) unlink(ctx context.Context, keys []string) error {

@@ -182,7 +182,7 @@ func TestAChangeVoidsALease(t *testing.T) {
 		testserver.Must(t, err)
 		f.apply(w, f.batch(1, "new", "user:1"))
 		old := schema.Value{JSON: []byte("old")}
-		_, err = f.Fill(t.Context(), f.cache, leases, []schema.Value{old, old}, 0)
+		_, err = f.Fill(t.Context(), &View{Cache: f.cache}, leases, []schema.Value{old, old})
 		testserver.Must(t, err)
 		f.want("user:1", "new")
 		f.want("user:2", "old")

@@ -50,43 +50,48 @@ func (f *Filler) Fill(ctx context.Context, keys []string) (Result, error) {
 		return Result{}, err
 	}
 	result := Result{Keys: leases.Keys}
-	result.Values, err = f.load(ctx, leases)
-	if err == nil {
+	err = Hold(ctx, f.Sink, leases, func() error {
+		err := f.WithBinding(ctx, leases, func(binding *source.Binding) (err error) {
+			result.Values, err = binding.Load(ctx, leases.Keys)
+			return err
+		})
+		if err != nil {
+			return err
+		}
 		if f.BeforeStore != nil {
 			f.BeforeStore(ctx)
 		}
-		result.Stored, err = f.Sink.Fill(ctx, f.Cache, leases, result.Values, f.NullTTL)
-	}
-	if err != nil {
-		detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = f.Sink.Release(detached, leases) // they expire anyway
-	}
+		result.Stored, err = f.Sink.Fill(ctx, &sink.View{Cache: f.Cache, NullTTL: f.NullTTL}, leases, result.Values)
+		return err
+	})
 	return result, err
 }
 
-func (f *Filler) load(ctx context.Context, leases *sink.Leases) ([]schema.Value, error) {
+// WithBinding calls load with a binding that is new enough for the leases, and again if
+// the table turns out to have changed. It returns sink.ErrNoFence or sink.ErrNotCaptured
+// instead if no stream would invalidate what load reads.
+func (f *Filler) WithBinding(ctx context.Context, leases *sink.Leases, load func(*source.Binding) error) error {
 	if known := f.view.Load(); known != nil && known.generation == leases.Generation {
-		values, err := known.binding.Load(ctx, leases.Keys)
+		err := load(known.binding)
 		if _, altered := errors.AsType[*source.UnusableError](err); !altered {
-			return values, err
+			return err
 		}
 	}
 	server, err := f.Source.Server(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	state, err := f.Sink.State(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := state.Captured(server.ID, f.Cache.Name, f.Cache.Fingerprint()); err != nil {
-		return nil, err
+		return err
 	}
 	binding, err := f.Source.Bind(ctx, *f.Cache)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	f.view.Store(&view{leases.Generation, binding})
-	return binding.Load(ctx, leases.Keys)
+	return load(binding)
 }

@@ -57,6 +57,9 @@ func (s *Source) Server(ctx context.Context) (Server, error) {
 	return sample.Server, err
 }
 
+// Clock is Sample without the position, which takes a privilege that readers need not have.
+func (s *Source) Clock(ctx context.Context) (Sample, error) { return readState(ctx, s.samples) }
+
 // Sample reads MySQL's clock and then its position, on one connection that is at
 // most two seconds old, so that a DSN that names another server now is noticed.
 func (s *Source) Sample(ctx context.Context) (Sample, error) {

@@ -101,18 +101,27 @@ func (s *Source) Stats() Stats {
 	return Stats{Queries: s.queries.Load(), Rows: s.rows.Load(), Busy: s.busy.Load()}
 }
 
-// load runs a query as a prepared statement, under the load limit.
-func (s *Source) load(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error {
+// Turn waits for a turn under the load limit, which lasts until release is called, once.
+func (s *Source) Turn(ctx context.Context) (release func(), err error) {
 	if err := s.limit.acquire(ctx); err != nil {
 		if errors.Is(err, ErrBusy) {
 			s.busy.Add(1)
 		}
+		return nil, err
+	}
+	return s.limit.release, nil
+}
+
+// load runs a query as a prepared statement, under the load limit.
+func (s *Source) load(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error {
+	release, err := s.Turn(ctx)
+	if err != nil {
 		return err
 	}
-	defer s.limit.release()
+	defer release()
 	s.queries.Add(1)
 	var count uint64
-	err := eachRow(ctx, s.loads, query, args, func(rows *sql.Rows) error {
+	err = eachRow(ctx, s.loads, query, args, func(rows *sql.Rows) error {
 		count++
 		return each(rows)
 	})

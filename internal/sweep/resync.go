@@ -177,16 +177,18 @@ func (s *Sweeper) sweep(ctx context.Context, pass *sink.Pass, term *checkpoint.T
 	if err := pass.VoidLeases(ctx, names, func(key string) bool { return owners.of(key) != nil }); err != nil {
 		return err
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	group, walking := errgroup.WithContext(ctx)
 	group.SetLimit(chunksAtOnce)
-	err := owners.walk(ctx, pass, func(t *target, keys []string) error {
-		group.Go(func() error { return s.putRight(ctx, t, keys) })
-		return ctx.Err()
+	err := owners.walk(walking, pass, func(t *target, keys []string) error {
+		group.Go(func() error { return s.putRight(walking, t, keys) })
+		return walking.Err()
 	})
 	if failure := group.Wait(); failure != nil {
 		return failure
+	} else if err != nil {
+		return err
 	}
-	return err
+	return pass.DeleteCopies(ctx, func(key string) bool { return owners.of(key) != nil })
 }
 
 // putRight deletes those of a cache's keys that differ from MySQL, and has them reloaded in rewrite mode.
