@@ -1,6 +1,6 @@
 # scripts/with finds each server and tool on PATH, or installs it.
 SERVERS  := mysqld redis-server
-TOOLS    := $(SERVERS) kcat
+TOOLS    := $(SERVERS) kcat python3-redis
 PACKAGES ?= ./...
 # Tests spend most of their time waiting on servers, so more of them run at once than there are cores.
 GO_TEST   = go test -parallel 4 -timeout 30m $(TESTFLAGS)

@@ -18,6 +18,11 @@ func (a *app) runCommand() *cobra.Command {
 		if d.Broker == nil && slices.Contains(roles, daemon.Capture) != slices.Contains(roles, daemon.Apply) {
 			return usage("without a kafka: section, one process must have both the capture and the apply role")
 		}
+		if d.Config.Gateway.Listen == "" {
+			if roles = slices.DeleteFunc(roles, func(role string) bool { return role == daemon.Gateway }); len(roles) == 0 {
+				return usage("the gateway role needs an address: set gateway.listen in %s", d.Config.File)
+			}
+		}
 		return daemon.Run(ctx, d, daemon.Options{Roles: roles, Version: buildVersion(), Log: a.log})
 	}
 	cmd := &cobra.Command{
@@ -38,6 +43,6 @@ func (a *app) runCommand() *cobra.Command {
 			return a.with(sections, run)(cmd, args)
 		},
 	}
-	cmd.Flags().StringSliceVar(&roles, "roles", all, "what this process does")
+	cmd.Flags().StringSliceVar(&roles, "roles", slices.Clone(all), "what this process does")
 	return cmd
 }

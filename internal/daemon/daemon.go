@@ -17,6 +17,7 @@ import (
 
 	"github.com/cachesync/cachesync/internal/await"
 	"github.com/cachesync/cachesync/internal/deployment"
+	"github.com/cachesync/cachesync/internal/gateway"
 	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/sweep"
@@ -51,6 +52,7 @@ type daemon struct {
 	monitor  *health.Monitor
 	sweeper  *sweep.Sweeper
 	pipeline *pipeline.Pipeline
+	gateway  *gateway.Gateway // nil without that role
 
 	unready  atomic.Int64 // how many parts have yet to say that they are ready
 	stopping atomic.Bool
@@ -68,6 +70,7 @@ func Run(ctx context.Context, dep *deployment.Deployment, options Options) error
 	group, running := errgroup.WithContext(running)
 	wired := d.part()
 	listening := d.part()
+	finishGateway := d.startGateway(running, group)
 	group.Go(func() error { return d.serveHTTP(running, listening) })
 	group.Go(func() error { return d.report(running) })
 	group.Go(func() error {
@@ -82,6 +85,7 @@ func Run(ctx context.Context, dep *deployment.Deployment, options Options) error
 	select {
 	case <-ctx.Done():
 		d.stopping.Store(true)
+		finishGateway()
 		d.drain(running)
 		stop()
 	case <-running.Done():

@@ -22,6 +22,7 @@ func (d *daemon) report(ctx context.Context) error {
 		node.AppliedPerSecond, last = float64(applied-node.Applied)/time.Since(last).Seconds(), time.Now()
 		node.Capturing, node.Partitions = stats.Capturing.Load(), stats.Partitions.Load()
 		node.Captured, node.Applied, node.Resyncs = stats.Captured.Load(), applied, d.sweeper.Sweeps.Load()
+		d.reportGateway(&node)
 		node.Problems = d.monitor.Problems()
 		_ = node.Publish(ctx, d.Sink, reportLife) // the jobs that need Redis say when it is down
 		return nil

@@ -81,14 +81,17 @@ func (c *Cache) Forget(key string) {
 
 // Stats counts a cache's keys since the reader was opened.
 type Stats struct {
-	LocalHits, RedisHits, Misses uint64 // each key that is read is one of these
+	// Each key that is read is one of these.
+	LocalHits uint64 `json:"local_hits"`
+	RedisHits uint64 `json:"redis_hits"`
+	Misses    uint64 `json:"misses"`
 
-	Loads     uint64 // read from MySQL, or by a caller's loader
-	Refreshes uint64 // queued for loading while their old value was served
-	Bypassed  uint64 // loaded without a lease, as Redis was down or full
+	Loads     uint64 `json:"loads"`     // read from MySQL, or by a caller's loader
+	Refreshes uint64 `json:"refreshes"` // queued for loading while their old value was served
+	Bypassed  uint64 `json:"bypassed"`  // loaded without a lease, as Redis was down or full
 
-	Behind     bool // when last read, the stream could not be relied on
-	LocalBytes int64
+	Behind     bool  `json:"behind"` // when last read, the stream could not be relied on
+	LocalBytes int64 `json:"local_bytes"`
 }
 
 // Stats returns the counters.

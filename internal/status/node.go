@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/internal/gateway"
 	"github.com/cachesync/cachesync/internal/health"
+	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/sink"
 )
 
@@ -28,6 +30,9 @@ type Node struct {
 	Applied          int64   `json:"applied"`
 	AppliedPerSecond float64 `json:"applied_per_second"`
 	Resyncs          int64   `json:"resyncs"`
+
+	Gateway *gateway.Stats          `json:"gateway,omitempty"`
+	Reads   map[string]reader.Stats `json:"reads,omitempty"` // through the gateway, by cache
 
 	Problems []health.Problem `json:"problems"`
 }

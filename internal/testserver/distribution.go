@@ -34,9 +34,15 @@ var findDistribution = Shared(func(t T) distribution {
 
 func output(t T, name string, args ...string) string {
 	t.Helper()
-	text, err := exec.Command(name, args...).CombinedOutput()
+	return Output(t, exec.Command(name, args...))
+}
+
+// Output runs a command that must succeed, and returns all that it printed.
+func Output(t T, cmd *exec.Cmd) string {
+	t.Helper()
+	text, err := cmd.CombinedOutput()
 	if err != nil {
-		t.Fatalf("%s: %v\n%s", name, err, text)
+		t.Fatalf("%s: %v\n%s", cmd, err, text)
 	}
 	return string(text)
 }
