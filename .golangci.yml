@@ -173,6 +173,8 @@ linters:
             - github.com/cachesync/cachesync/internal/impact
             - github.com/cachesync/cachesync/sink
             - github.com/cachesync/cachesync/internal/fill
+            - github.com/cachesync/cachesync/internal/local
+            - github.com/cachesync/cachesync/internal/reader
             - github.com/cachesync/cachesync/cache
         buffer:
           files: ["${config-path}/buffer/**", "!$test"]

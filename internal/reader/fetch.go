@@ -22,12 +22,14 @@ type FetchFunc func(context.Context) ([]byte, error)
 //
 // In an opaque cache its text is stored at the key. In any other the key is kept for
 // the row as cachesync renders it, and the text goes beside it, for Fetch alone.
-func (c *Cache) Fetch(ctx context.Context, key string, loader FetchFunc) (value schema.Value, err error) {
+// fetched tells that from a row.
+func (c *Cache) Fetch(ctx context.Context, key string, loader FetchFunc) (value schema.Value, fetched bool, err error) {
 	if c.intercept != nil { // no loader could know what that does
-		return c.GetPastLocal(ctx, key)
+		value, err = c.GetPastLocal(ctx, key)
+		return value, false, err
 	}
 	if owns, err := c.owns(ctx, key); !owns {
-		return value, err
+		return value, false, err
 	}
 	var deadline time.Duration
 	for round := 0; ; round++ {
@@ -37,12 +39,12 @@ func (c *Cache) Fetch(ctx context.Context, key string, loader FetchFunc) (value 
 			if err == nil && q.lookup.Due {
 				c.refetch(ctx, q, loader)
 			}
-			return value, err
+			return value, err == nil && q.lookup.Fetched, err
 		}
 		if round == 0 {
 			deadline = c.reader.now() + c.reader.config.MySQL.LoadWait
 		} else if round > 2 && c.reader.now() > deadline {
-			return value, source.ErrBusy
+			return value, false, source.ErrBusy
 		}
 		yieldTurn(ctx)
 		c.flights.mu.Lock()
@@ -56,9 +58,9 @@ func (c *Cache) Fetch(ctx context.Context, key string, loader FetchFunc) (value 
 			err = c.await(ctx, q, deadline)
 		}
 		if err != nil {
-			return value, err
+			return value, false, err
 		} else if f.loaded && (leads || round > 0) {
-			return f.value, nil
+			return f.value, true, nil
 		}
 	}
 }
