@@ -2,6 +2,8 @@ package rows
 
 import (
 	"encoding/json"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"unicode/utf8"
 
@@ -17,27 +19,55 @@ func wantJSON(t *testing.T, text []byte) {
 	}
 }
 
-func FuzzDecode(f *testing.F) {
-	seeds := newFixture(f)
-	for _, c := range literalsFor(seeds.Server) {
-		insert := seeds.createLiterals([]literals{c})
-		for _, e := range seeds.events(insert + "; UPDATE t SET id = id - 9; DROP TABLE t") {
-			f.Add(e.tableMap, seeds.Server.MariaDB, byte(e.kind), e.body)
-		}
+// sampleEvents returns inserts and updates of a small table for each type.
+func (f *fixture) sampleEvents() []event {
+	var events []event
+	for _, c := range literalsFor(f.Server) {
+		insert := f.createLiterals([]literals{c})
+		events = append(events, f.events(insert+"; UPDATE t SET id = id - 9; DROP TABLE t")...)
 	}
-	f.Fuzz(func(t *testing.T, tableMap []byte, mariaDB bool, kind byte, body []byte) {
-		table, err := NewTable(tableMap, mariaDB, nil, everything, everything)
-		if err != nil {
-			return
-		}
-		pairs, _ := table.Decode(new(schema.Arena), replication.EventType(kind), body, nil)
-		for _, pair := range pairs {
-			for _, row := range []schema.Row{pair.Before, pair.After} {
-				if row.Exists() {
-					wantJSON(t, row.JSON)
-				}
+	return events
+}
+
+// decodeAnything checks that any bytes give an error or JSON.
+func decodeAnything(t *testing.T, arena *schema.Arena, e event, mariaDB bool) {
+	table, err := NewTable(e.tableMap, mariaDB, nil, everything, everything)
+	if err != nil {
+		return
+	}
+	pairs, _ := table.Decode(arena, e.kind, e.body, nil)
+	for _, pair := range pairs {
+		for _, row := range []schema.Row{pair.Before, pair.After} {
+			if row.Exists() {
+				wantJSON(t, row.JSON)
 			}
 		}
+	}
+}
+
+func TestMutatedEventsGiveAnErrorOrJSON(t *testing.T) {
+	f, random := newFixture(t), rand.New(rand.NewPCG(1, 0))
+	var arena schema.Arena
+	for _, e := range f.sampleEvents() {
+		for range 100 {
+			mutant := event{slices.Clone(e.tableMap), e.kind, slices.Clone(e.body)}
+			for range 1 + random.IntN(2) {
+				part := [][]byte{mutant.tableMap, mutant.body}[random.IntN(2)]
+				part[random.IntN(len(part))] = byte(random.IntN(256) >> random.IntN(8))
+			}
+			decodeAnything(t, &arena, mutant, f.Server.MariaDB)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	seeds := newFixture(f)
+	for _, e := range seeds.sampleEvents() {
+		f.Add(e.tableMap, seeds.Server.MariaDB, byte(e.kind), e.body)
+	}
+	var arena schema.Arena
+	f.Fuzz(func(t *testing.T, tableMap []byte, mariaDB bool, kind byte, body []byte) {
+		decodeAnything(t, &arena, event{tableMap, replication.EventType(kind), body}, mariaDB)
 	})
 }
 

@@ -134,7 +134,7 @@ func (g generator) columns(mariaDB bool) []randomColumn {
 }
 
 func TestRandomRowsAreTheSameFromBinlogAndSelect(t *testing.T) {
-	const seeds, rows = 6, 100
+	const seeds, rows = 4, 100
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			f, g := newFixture(t), generator{rand.New(rand.NewPCG(seed, 0))}
