@@ -43,7 +43,6 @@ func TestStatusFollowsTheDeployment(t *testing.T) {
 		e.SQL("INSERT INTO users VALUES (4, 'Di')")
 		e.Wait()
 		awaitCommand(e, 0, command, "All is well", "capturing", "user:{id}", "left at the checkpoint")
-		t.Log(e.Try(command...).Stdout)
 
 		var report status.Report
 		e.JSON(&report, command...)

@@ -25,7 +25,9 @@ var (
 		{"+@transaction", "multi"}, {"+@transaction", "watch $"}, {"+eval", "eval 0 0"}, {"+evalsha", "evalsha 0 0"},
 		{"+del", "del $"}, {"+unlink", "unlink $"}, {"+exists", "exists $"}, {"+type", "type $"}, {"+scan", "scan 0"},
 		{"+pttl", "pttl $"}, {"+pexpire", "pexpire $ 0"}, {"+persist", "persist $"},
-		{"+ping", "ping"}, {"+time", "time"}, {"+info", "info"}, {"+select", "select 0"},
+		{"+ping", "ping"}, {"+time", "time"}, {"+select", "select 0"},
+	}
+	localTierPermissions = []permission{
 		{"+client|id", "client id"}, {"+client|tracking", "client tracking on"}, {"+subscribe &" + trackingChannel, "subscribe " + trackingChannel},
 	}
 	clusterPermissions = []permission{
@@ -33,27 +35,37 @@ var (
 	}
 )
 
-func (s *Sink) permissions() []permission {
-	if s.cluster == nil {
-		return permissions
+// Needs is what a deployment uses besides its bookkeeping.
+type Needs struct {
+	Prefixes   []string // of its caches' keys
+	LocalTiers bool
+}
+
+func (s *Sink) permissions(needs Needs) []permission {
+	all := permissions
+	if needs.LocalTiers {
+		all = slices.Concat(all, localTierPermissions)
 	}
-	return slices.Concat(permissions, clusterPermissions)
+	if s.cluster != nil {
+		all = slices.Concat(all, clusterPermissions)
+	}
+	return all
 }
 
 // notPlain matches what an ACL pattern cannot hold, or redis-cli would need quoted.
 var notPlain = regexp.MustCompile(`[^\w:./{}#@=+-].*`)
 
-// ACL returns the rules that a user needs for keys with these prefixes. They form a
+// ACL returns the rules that a user needs, and INFO for Servers. They form a
 // selector, which adds to whatever the user has and conflicts with none of it.
-func (s *Sink) ACL(prefixes []string) string {
+func (s *Sink) ACL(needs Needs) string {
 	rules := []string{"~" + s.bookKey() + "*"}
-	for _, prefix := range prefixes {
+	for _, prefix := range needs.Prefixes {
 		rules = append(rules, "~"+notPlain.ReplaceAllString(prefix, "")+"*")
 	}
-	for _, p := range s.permissions() {
+	for _, p := range s.permissions(needs) {
 		rules = append(rules, p.rule)
 	}
-	return "(" + strings.Join(slices.Compact(rules), " ") + ")"
+	return "(" + strings.Join(slices.Compact(rules), " ") + " +info)"
 }
 
 // deniedScript asks the server about each command in ARGV, which runs none of them and
@@ -70,14 +82,14 @@ return denied
 `
 
 // Denied returns the commands, and the prefixes of keys, that the user needs and some master refuses.
-func (s *Sink) Denied(ctx context.Context, prefixes []string) (denied []string, err error) {
+func (s *Sink) Denied(ctx context.Context, needs Needs) (denied []string, err error) {
 	var names []string
 	var args []any
 	try := func(name string, c command) { names, args = append(names, name), appendCommand(args, c) }
-	for _, prefix := range append([]string{s.bookKey()}, prefixes...) {
+	for _, prefix := range append([]string{s.bookKey()}, needs.Prefixes...) {
 		try("keys "+prefix+"*", command{"eval", "", 1, prefix + "0"})
 	}
-	for _, p := range s.permissions() {
+	for _, p := range s.permissions(needs) {
 		var trial command
 		for word := range strings.FieldsSeq(p.trial) {
 			trial = append(trial, strings.ReplaceAll(word, "$", s.bookKey("0")))

@@ -47,8 +47,11 @@ func (s *Sink) Servers(ctx context.Context) ([]Server, error) {
 		servers = append(servers, server)
 		return err
 	})
+	if err != nil {
+		return nil, explain(err)
+	}
 	slices.SortFunc(servers, func(a, b Server) int { return cmp.Compare(a.Addr, b.Addr) })
-	return servers, explain(err)
+	return servers, nil
 }
 
 func (s *Sink) eachMaster(ctx context.Context, do func(context.Context, *redis.Client) error) error {

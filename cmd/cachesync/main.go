@@ -56,7 +56,10 @@ func execute(ctx context.Context) (exitCode int) {
 		a.runCommand(),
 		a.statusCommand(),
 		a.doctorCommand(),
+		a.getCommand(),
 		a.tailCommand(),
+		a.verifyCommand(),
+		a.evictCommand(),
 		a.checkpointCommand(),
 		a.waitCommand(),
 	)

@@ -24,6 +24,7 @@ var benchmarks = []struct {
 	{"catchup", "a backlog of 100-row transactions; sides: direct, kafka, invalidate", catchUpLarge},
 	{"catchup-single", "a backlog of one-row transactions; side: direct", catchUpSingle},
 	{"gateway", "local hits by redis-benchmark, against Redis; sides: single, pipelined", gatewayHits},
+	{"sweep", "verify and resync of a million keys (10/3 of -rows), once, beside other changes; sides: verify, right, different", sweepKeys},
 	{"lag", "from commit to Redis at 1,000 a second; sides: direct, kafka", lag},
 }
 

@@ -14,24 +14,26 @@ import (
 const oldestRedis = 7
 
 func (e *exam) checkRedis(ctx context.Context) {
-	var servers []sink.Server
-	err := e.PingRedis(ctx)
-	if err == nil {
-		servers, err = e.Sink.Servers(ctx)
-	}
-	switch {
+	switch err := e.PingRedis(ctx); {
 	case sink.IsNoCluster(err):
 		e.find(Error, "remove redis.cluster, and put the server's address in redis.url", "redis.cluster is set, but the server is not a cluster")
 		return
 	case sink.IsDenied(err):
-		e.denied("the commands that check the server")
+		e.denied(Error, "PING")
 		return
 	case err != nil:
 		e.find(Error, "check the server and redis.url", "%v", err)
 		return
 	}
-	e.checked = "Redis " + servers[0].Version
+	e.checked = "Redis"
+	servers, err := e.Sink.Servers(ctx)
+	if sink.IsDenied(err) {
+		e.denied(Warning, "INFO, so the server's version and memory are not checked")
+	} else {
+		e.failed("the server", err)
+	}
 	for _, server := range servers {
+		e.checked = "Redis " + server.Version
 		before := len(e.findings)
 		if e.checkKind(server) {
 			e.checkMemory(server)
@@ -80,26 +82,26 @@ func (e *exam) checkMemory(server sink.Server) {
 }
 
 func (e *exam) checkACL(ctx context.Context) {
-	denied, err := e.Sink.Denied(ctx, e.prefixes())
+	denied, err := e.Sink.Denied(ctx, e.needs())
 	if sink.IsDenied(err) {
-		e.denied("EVAL")
+		e.denied(Error, "EVAL")
 	} else if !e.failed("the user's permissions", err) && len(denied) > 0 {
-		e.denied(strings.Join(denied, ", "))
+		e.denied(Error, strings.Join(denied, ", "))
 	}
 }
 
-func (e *exam) denied(what string) {
+func (e *exam) denied(severity Severity, what string) {
 	user, where := cmp.Or(e.Config.Redis.User, "default"), ""
 	if len(e.Config.Redis.Cluster) > 0 {
 		where = " on every node"
 	}
-	e.find(Error, "ACL SETUSER "+user+" "+e.Sink.ACL(e.prefixes()), "user %s may not use %s; as an administrator, run this%s", user, what, where)
+	e.find(severity, "ACL SETUSER "+user+" "+e.Sink.ACL(e.needs()), "user %s may not use %s; as an administrator, run this%s", user, what, where)
 }
 
-func (e *exam) prefixes() (prefixes []string) {
+func (e *exam) needs() (needs sink.Needs) {
 	for _, cache := range e.Config.Caches {
 		template, _ := cache.Template() // the configuration is valid
-		prefixes = append(prefixes, template.Prefix())
+		needs.Prefixes, needs.LocalTiers = append(needs.Prefixes, template.Prefix()), needs.LocalTiers || cache.Local != nil
 	}
-	return prefixes
+	return needs
 }

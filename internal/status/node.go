@@ -11,6 +11,7 @@ import (
 	"github.com/cachesync/cachesync/internal/gateway"
 	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/reader"
+	"github.com/cachesync/cachesync/internal/sweep"
 	"github.com/cachesync/cachesync/sink"
 )
 
@@ -34,6 +35,7 @@ type Node struct {
 	Gateway *gateway.Stats          `json:"gateway,omitempty"`
 	Reads   map[string]reader.Stats `json:"reads,omitempty"` // through the gateway, by cache
 
+	Audits   []sweep.Audit    `json:"audits,omitempty"`
 	Problems []health.Problem `json:"problems"`
 }
 

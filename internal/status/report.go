@@ -98,5 +98,11 @@ func (c *collector) addNodes(context.Context) {
 		for _, p := range node.Problems {
 			c.problem("", "%s: %s has been failing for %s: %s", node.Name, p.Job, seconds(time.Since(p.Since)), p.Error)
 		}
+		for _, audit := range node.Audits {
+			if audit.Wrong > 0 {
+				c.problem("`cachesync verify "+audit.Cache+" --repair`; then look for writes that bypass the binlog, or that go straight to Redis",
+					"the audit of cache %s has found %s wrong", audit.Cache, display.Count(audit.Wrong, "key"))
+			}
+		}
 	}
 }

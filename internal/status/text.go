@@ -20,6 +20,7 @@ func (r *Report) Print(w io.Writer) {
 	for _, table := range [][][]string{
 		r.nodeRows(),
 		r.cacheRows(),
+		r.auditRows(),
 	} {
 		printSection(w, table)
 	}
@@ -131,6 +132,16 @@ func (r *Report) cacheRows() [][]string {
 			state += ": " + strings.TrimPrefix(cache.Reason, "cache "+cache.Name+": ")
 		}
 		rows = append(rows, []string{cache.Name, cache.Key, state})
+	}
+	return rows
+}
+
+func (r *Report) auditRows() [][]string {
+	rows := [][]string{{"AUDIT", "COMPARED", "MISMATCHES", "STILL WRONG", "BY"}}
+	for _, n := range r.Nodes {
+		for _, a := range n.Audits {
+			rows = append(rows, []string{a.Cache, fmt.Sprint(a.Compared), fmt.Sprint(a.Mismatches), fmt.Sprint(a.Wrong), n.Name})
+		}
 	}
 	return rows
 }

@@ -77,7 +77,7 @@ func (r *reloader) reload(ctx context.Context) (more bool, err error) {
 			r.fillers[cache.Name] = filler
 		}
 		err := r.fill(ctx, filler, keys)
-		if _, unusable := errors.AsType[*source.UnusableError](err); unusable || sink.IsFull(err) {
+		if isUnusable(err) || sink.IsFull(err) {
 			return nil // an absent key is never wrong
 		}
 		return err

@@ -47,7 +47,7 @@ func FindForeign(ctx context.Context, redis *sink.Sink, last *checkpoint.Term, b
 	if last != nil {
 		ours = slices.DeleteFunc(slices.Clone(last.Caches), func(c checkpoint.Cache) bool { return c.Format == config.Opaque })
 	}
-	return newOwners(targets, ours).walk(ctx, pass, func(t *target, keys []string) error {
+	return newOwners(targets, ours).walk(ctx, pass, func(ctx context.Context, t *target, keys []string) error {
 		cache := t.binding.Definition
 		stored, err := redis.Peek(ctx, cache.Format, keys)
 		if slices.ContainsFunc(stored, func(s sink.Stored) bool { return s.Exists() && !looksLikeRow(t.binding.Shape, s) }) {

@@ -1,9 +1,12 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/schema"
@@ -48,23 +51,36 @@ func (o *owners) of(key string) *target {
 	return nil
 }
 
-// walk gives each the targets' keys in Redis, in chunks that it may keep.
-func (o *owners) walk(ctx context.Context, pass *sink.Pass, each func(*target, []string) error) error {
-	return pass.Keys(ctx, o.commonPrefix(), func(keys []string) error {
-		owned := map[*target][]string{}
-		for _, key := range keys {
-			if t := o.of(key); t != nil {
-				owned[t] = append(owned[t], key)
-			}
-		}
-		for t, keys := range owned {
-			if err := each(t, keys); err != nil {
-				return err
-			}
-		}
-		return nil
+// walk gives each the targets' keys in Redis, in chunks that it may keep, several at once.
+func (o *owners) walk(ctx context.Context, pass *sink.Pass, each func(context.Context, *target, []string) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(chunksAtOnce)
+	err := pass.Keys(ctx, o.commonPrefix(), func(keys []string) error {
+		return o.share(keys, func(t *target, keys []string) error {
+			group.Go(func() error { return each(ctx, t, keys) })
+			return ctx.Err()
+		})
 	})
+	return cmp.Or(group.Wait(), err)
 }
+
+// share gives each target those of the keys that it owns.
+func (o *owners) share(keys []string, each func(*target, []string) error) error {
+	owned := map[*target][]string{}
+	for _, key := range keys {
+		if t := o.of(key); t != nil {
+			owned[t] = append(owned[t], key)
+		}
+	}
+	for t, keys := range owned {
+		if err := each(t, keys); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *owners) owns(key string) bool { return o.of(key) != nil }
 
 func (o *owners) commonPrefix() string {
 	prefixes := slices.Sorted(maps.Keys(o.byPrefix))

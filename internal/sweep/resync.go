@@ -4,7 +4,6 @@ package sweep
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -36,6 +35,7 @@ type Sweeper struct {
 	monitor *health.Monitor
 
 	causesLeft, choresLeft chan struct{}
+	auditors               []*auditor
 
 	Sweeps, Removed atomic.Int64 // caches swept, and keys that this deleted
 }
@@ -84,6 +84,10 @@ func (s *Sweeper) Run(ctx context.Context) error {
 	keep("resync", s.causesLeft, s.resync)
 	keep("reload", s.choresLeft, newReloader(s).reload)
 	keep("delete again", nil, s.deleteAgain)
+	if len(s.auditors) > 0 {
+		defer s.forgetWrong()
+		keep("audit", nil, s.audit)
+	}
 	return group.Wait()
 }
 
@@ -147,7 +151,7 @@ func (s *Sweeper) targets(ctx context.Context, term *checkpoint.Term, causes map
 		if !retired {
 			t.cache = *term.Cache(cause.Cache.Name)
 			binding, err := s.source.Bind(ctx, t.cache.Definition)
-			if _, unusable := errors.AsType[*source.UnusableError](err); unusable {
+			if isUnusable(err) {
 				s.monitor.Log.Error("a cache cannot be served, and is being emptied", "cache", t.cache.Name, "error", err)
 			} else if err != nil {
 				return nil, err
@@ -174,43 +178,27 @@ func (s *Sweeper) sweep(ctx context.Context, pass *sink.Pass, term *checkpoint.T
 	for i, t := range targets {
 		names[i] = t.cache.Name
 	}
-	if err := pass.VoidLeases(ctx, names, func(key string) bool { return owners.of(key) != nil }); err != nil {
+	if err := pass.VoidLeases(ctx, names, owners.owns); err != nil {
 		return err
 	}
-	group, walking := errgroup.WithContext(ctx)
-	group.SetLimit(chunksAtOnce)
-	err := owners.walk(walking, pass, func(t *target, keys []string) error {
-		group.Go(func() error { return s.putRight(walking, t, keys) })
-		return walking.Err()
-	})
-	if failure := group.Wait(); failure != nil {
-		return failure
-	} else if err != nil {
+	if err := owners.walk(ctx, pass, s.putRight); err != nil {
 		return err
 	}
-	return pass.DeleteCopies(ctx, func(key string) bool { return owners.of(key) != nil })
+	return pass.DeleteCopies(ctx, owners.owns)
 }
 
 // putRight deletes those of a cache's keys that differ from MySQL, and has them reloaded in rewrite mode.
 func (s *Sweeper) putRight(ctx context.Context, t *target, keys []string) error {
-	var reload []string
-	if t.binding != nil {
-		differences, err := compare(ctx, s.sink, t.binding, keys)
-		if err != nil {
-			return err
-		}
-		keys = keys[:0]
-		for _, d := range differences {
-			keys = append(keys, d.key)
-			if d.row.Exists() && t.cache.Rewrites() {
-				reload = append(reload, d.key)
-			}
-		}
+	if t.binding == nil {
+		t.removed.Add(int64(len(keys)))
+		return s.sink.Delete(ctx, &t.cache.Definition, keys)
 	}
-	t.removed.Add(int64(len(keys)))
-	if err := s.sink.Delete(ctx, &t.cache.Definition, keys); err != nil {
+	differences, err := compare(ctx, s.sink, t.binding, keys, noneMarked)
+	if err != nil {
 		return err
 	}
-	defer s.Wake(false, len(reload) > 0)
-	return s.sink.QueueReload(ctx, t.cache.Name, reload)
+	t.removed.Add(int64(len(differences)))
+	reloads, err := repair(ctx, s.sink, &t.cache.Definition, differences)
+	s.Wake(false, reloads)
+	return err
 }
