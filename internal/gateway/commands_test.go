@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -108,12 +109,14 @@ func TestBusyIsAnError(t *testing.T) {
 		cfg.MySQL.MaxLoads, cfg.MySQL.LoadWait = 1, 200*time.Millisecond
 		cfg.Cache("card").Table.DB = db.Name
 	})
-	_, err := f.Reader.Cache("card").Binding(t.Context())
+	binding, err := f.source.Bind(t.Context(), f.Config.Cache("card").Definition)
 	testserver.Must(t, err)
 	locker := db.Session(t)
 	locker.Run(t, "LOCK TABLES users WRITE")
+	var stuck sync.WaitGroup
+	defer stuck.Wait()
 	defer locker.Run(t, "UNLOCK TABLES")
-	f.dial().send("GET card:11\r\n")
+	stuck.Go(func() { _, _ = binding.Load(t.Context(), []string{"card:1"}) })
 	testserver.Eventually(t, "the only load to be stuck", func() error {
 		return db.QueryRow("SELECT id FROM information_schema.processlist WHERE state LIKE 'Waiting for table%' AND info LIKE ?", "%"+db.Name+"%").Scan(new(int))
 	})

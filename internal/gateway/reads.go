@@ -119,7 +119,9 @@ func (c *client) want(w *window, key wanted) {
 	guess := c.sizes[cache].bytes()
 	if w.count == windowKeys || w.reserved+guess > windowBytes || !c.account.Take(guess) {
 		c.fetch(w)
-		guess = 0 // one key is always tried, as its value may be small
+		if !c.account.Take(guess) {
+			guess = 0 // one key is always tried, as its value may be small
+		}
 	}
 	w.keys[cache] = append(w.keys[cache], key)
 	w.count++
