@@ -26,6 +26,9 @@ var benchmarks = []struct {
 	{"gateway", "local hits by redis-benchmark, against Redis; sides: single, pipelined", gatewayHits},
 	{"sweep", "verify and resync of a million keys (10/3 of -rows), once, beside other changes; sides: verify, right, different", sweepKeys},
 	{"lag", "from commit to Redis at 1,000 a second; sides: direct, kafka", lag},
+	{"library", "typed reads from Redis and from the local tier, against go-redis", library},
+	{"policies", "hit ratios of the local tier's policies", policies},
+	{"copies", "each master's share of a hot key, with and without copies", hotCopies},
 }
 
 // bench is one benchmark being run. Servers started with it are stopped when it ends.

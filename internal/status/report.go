@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/display"
+	"github.com/cachesync/cachesync/internal/reader"
 )
 
 // Report is the state of a deployment. What a server that does not answer would have told is left out.
@@ -18,6 +19,8 @@ type Report struct {
 	Stream
 	Nodes  []Node  `json:"nodes"`
 	Caches []Cache `json:"caches"`
+
+	HotKeys []reader.HotKey `json:"hot_keys,omitempty"`
 }
 
 // Problem is something that is wrong, and what to do about it if that is known.
@@ -55,6 +58,7 @@ func Collect(ctx context.Context, d *deployment.Deployment) *Report {
 		c.addStream,
 		c.addRetention,
 		c.addCaches,
+		c.addHotKeys,
 	} {
 		section(ctx)
 	}

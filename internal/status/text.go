@@ -21,6 +21,7 @@ func (r *Report) Print(w io.Writer) {
 		r.nodeRows(),
 		r.cacheRows(),
 		r.auditRows(),
+		r.hotKeyRows(),
 	} {
 		printSection(w, table)
 	}
