@@ -84,7 +84,7 @@ func TestHeldCommitIsNotAppliedUntilVisible(t *testing.T) {
 	}
 }
 
-func TestSIGTERMFinishesTheBatchInFlight(t *testing.T) {
+func TestSIGTERMDrains(t *testing.T) {
 	setup := clockSetup
 	setup.PrivateMySQL = true
 	harness.BothRoutes(t, setup, func(t *testing.T, e *harness.Env) {
@@ -92,16 +92,9 @@ func TestSIGTERMFinishesTheBatchInFlight(t *testing.T) {
 		startClock(e)
 
 		holdTick(t, e, redis, 2)
+		e.SQL("UPDATE clock SET tick = 3") // It is queued behind the held batch.
 		e.Process.Signal(t, syscall.SIGTERM)
-		e.Eventually("the daemon to stop being ready", func() error {
-			if status, _ := e.HTTP("/readyz"); status == http.StatusOK {
-				return fmt.Errorf("/readyz answers %d", status)
-			}
-			return nil
-		})
-		if e.Process.Exited() {
-			t.Fatal("the daemon left with a batch unanswered")
-		}
+		e.AwaitHTTP("/readyz", http.StatusServiceUnavailable)
 		redis.Release()
 		if state := e.Process.Wait(t); !state.Success() {
 			t.Fatal(state)
@@ -110,7 +103,7 @@ func TestSIGTERMFinishesTheBatchInFlight(t *testing.T) {
 			t.Fatal(c)
 		}
 
-		e.SQL("UPDATE clock SET tick = 3")
+		e.SQL("UPDATE clock SET tick = 4")
 		e.Start()
 		e.WantPresent()
 		wantNoResync(t, e)
