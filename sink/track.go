@@ -96,7 +96,7 @@ func (t *Tracker) listen(ctx context.Context, anchor string, options []any) erro
 	})
 	subscription := client.Subscribe(ctx)
 	t.closers = append(t.closers, subscription.Close, client.Close)
-	if err := subscription.Subscribe(ctx, "__redis__:invalidate"); err != nil {
+	if err := subscription.Subscribe(ctx, trackingChannel); err != nil {
 		return err
 	}
 	if _, err := subscription.Receive(ctx); err != nil {

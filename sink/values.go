@@ -85,14 +85,29 @@ func isWrongType(err error) bool { return redis.HasErrorPrefix(err, "WRONGTYPE")
 
 // Peek reads keys as they are, with no regard for side keys or staleness.
 func (s *Sink) Peek(ctx context.Context, format config.Format, keys []string) ([]Stored, error) {
+	stored := make([]Stored, len(keys))
+	// MGET costs a fraction of a command for each key, but cannot tell an absent key from one of another type.
+	if s.cluster == nil && redisType(format) == "string" && len(keys) > 1 {
+		values, err := s.client.MGet(ctx, keys...).Result()
+		if err != nil {
+			return nil, explain(err)
+		}
+		for i, value := range values {
+			stored[i].Value = valueOf(value)
+		}
+	}
 	replies := make([]*redis.Cmd, len(keys))
 	pipe := s.client.Pipeline()
 	for i, key := range keys {
-		replies[i] = pipe.Do(ctx, readCommand(format, key)...)
+		if !stored[i].Exists() {
+			replies[i] = pipe.Do(ctx, readCommand(format, key)...)
+		}
 	}
 	_, _ = pipe.Exec(ctx) // each reply holds its own error
-	stored := make([]Stored, len(keys))
 	for i, reply := range replies {
+		if reply == nil {
+			continue
+		}
 		switch err := reply.Err(); {
 		case isWrongType(err):
 			stored[i].WrongType = true
