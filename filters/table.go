@@ -1,0 +1,64 @@
+package filters
+
+import "slices"
+
+// Table is a whole filter in memory, as a build gathers it.
+type Table struct {
+	Layout Layout
+	Shards [][]byte
+}
+
+// NewTable returns a complete filter of no keys.
+func NewTable(l Layout) *Table {
+	t := &Table{Layout: l, Shards: make([][]byte, l.Shards())}
+	for i := range t.Shards {
+		shard := make([]byte, l.ShardSize(i))
+		shard[StateAt] = Merged
+		for at := HeaderSize; at < len(shard); at += l.BlockSize() {
+			shard[at] = Complete
+		}
+		t.Shards[i] = shard
+	}
+	return t
+}
+
+// Block returns the bytes at a spot.
+func (t *Table) Block(spot Spot) []byte {
+	return t.Shards[spot.Shard][spot.Offset:][:t.Layout.BlockSize()]
+}
+
+// Add adds a key.
+func (t *Table) Add(h Hash) {
+	spot := t.Layout.Locate(h)
+	switch block := t.Block(spot); {
+	case t.Layout.Kind == Bloom:
+		t.Layout.bloomAdd(block, spot)
+	case block[0] != Overflowed && !t.Layout.cuckooAdd(block, spot):
+		block[0] = Overflowed
+		t.Shards[spot.Shard][OverflowedAt]++
+	}
+}
+
+// Measure estimates, from some whole shards, how many keys the filter holds and what
+// share of other keys it lets through. overflowed counts such blocks in all shards.
+//
+// Keys spread evenly, so one shard tells within a percent. No counter is kept, as it
+// would count a replayed add twice.
+func (l Layout) Measure(shards [][]byte, overflowed int) (keys uint64, errorRate float64) {
+	measure := l.bloomMeasure
+	if l.Kind == Cuckoo {
+		measure = l.cuckooMeasure
+	}
+	var blocks, keySum, rateSum float64
+	for _, shard := range shards {
+		for block := range slices.Chunk(shard[HeaderSize:], l.BlockSize()) {
+			blockKeys, blockRate := measure(block)
+			blocks, keySum, rateSum = blocks+1, keySum+blockKeys, rateSum+blockRate
+		}
+	}
+	if blocks == 0 {
+		return 0, 1
+	}
+	open := float64(overflowed) / float64(l.Blocks)
+	return uint64(keySum/blocks*float64(l.Blocks) + 0.5), open + (1-open)*rateSum/blocks
+}
