@@ -52,6 +52,11 @@ func suggest(name string, known []string, fix string) string {
 	return fmt.Sprintf("%s (the nearest name is %q)", fix, schema.Nearest(name, known))
 }
 
+// HasUniqueKeys reports whether no two rows of a table can have one key. Only an opaque cache's may.
+func (b *Binding) HasUniqueKeys() bool {
+	return !slices.ContainsFunc(b.Tables, func(table *schema.Table) bool { return checkUnique(table, b.Keys.Template().Fields()) != nil })
+}
+
 func checkUnique(table *schema.Table, fields []string) error {
 	if len(fields) == 0 {
 		return unusable("add one, or use format: opaque", "the key has no column, so it names no row of %s", table.Name)

@@ -20,6 +20,10 @@ type Range struct {
 	Table   schema.TableName `json:"table"`
 	After   Cursor           `json:"after,omitempty"`
 	Through Cursor           `json:"through,omitempty"`
+
+	// ByKey prefers the order of a unique key among the cache key's columns to that of the
+	// primary key. A row then cannot change its place and keep its key.
+	ByKey bool `json:"by_key,omitempty"`
 }
 
 // Chunk is the beginning of a Range.
@@ -41,7 +45,7 @@ func (s *Source) Walk(ctx context.Context, b *Binding, r Range, where string, li
 		return Chunk{}, changed(r.Table.String(), "it is not among the cache's tables")
 	}
 	template := b.Keys.Template()
-	w, err := newWalk(b.Tables[at], template.Fields())
+	w, err := newWalk(b.Tables[at], template.Fields(), r.ByKey)
 	if err != nil {
 		return Chunk{}, err
 	}
@@ -122,7 +126,7 @@ type step struct {
 	comparand string // what stands for that part in a statement
 }
 
-func newWalk(table *schema.Table, key []string) (*walk, error) {
+func newWalk(table *schema.Table, key []string, byKey bool) (*walk, error) {
 	w := &walk{table: table}
 	var inKey []int
 	for _, field := range key {
@@ -135,7 +139,12 @@ func newWalk(table *schema.Table, key []string) (*walk, error) {
 		return len(unique) > 0 && !slices.ContainsFunc(unique, func(i int) bool { return table.Columns[i].Nullable && !slices.Contains(inKey, i) })
 	}
 	candidates := append([][]int{table.Primary}, table.Unique...)
-	best := slices.IndexFunc(candidates, usable)
+	best := slices.IndexFunc(candidates, func(unique []int) bool {
+		return byKey && len(unique) > 0 && !slices.ContainsFunc(unique, func(i int) bool { return !slices.Contains(inKey, i) })
+	})
+	if best < 0 {
+		best = slices.IndexFunc(candidates, usable)
+	}
 	if best < 0 {
 		return nil, unusable("add a primary key", "%s has no key by which it could be read in chunks", table.Name)
 	}

@@ -54,10 +54,20 @@ func TestWalkMeetsEveryRowOnceAndSeeks(t *testing.T) {
 			if distinct := slices.Compact(slices.Sorted(slices.Values(keys))); len(keys) != 900 || len(distinct) != 900 {
 				t.Fatalf("%d keys, %d of them distinct", len(keys), len(distinct))
 			}
-			if part, _ := f.walkAll(t, b, Range{whole.Table, ends[2], ends[10]}, "", 70); !slices.Equal(part, keys[150:550]) {
+			if part, _ := f.walkAll(t, b, Range{Table: whole.Table, After: ends[2], Through: ends[10]}, "", 70); !slices.Equal(part, keys[150:550]) {
 				t.Errorf("the range holds %v, want %v", part, keys[150:550])
 			}
 		})
+	}
+}
+
+func TestWalkByKey(t *testing.T) {
+	f := newFixture(t, users)
+	b := f.bind(t, f.definition("users", "name:{name}"))
+	for byKey, want := range map[bool][]string{false: {"name:bob", "name:a:b"}, true: {"name:a:b", "name:bob"}} {
+		if keys, _ := f.walkAll(t, b, Range{Table: b.Tables[0].Name, ByKey: byKey}, "", 1); !slices.Equal(keys, want) {
+			t.Errorf("got %v, want %v", keys, want)
+		}
 	}
 }
 
