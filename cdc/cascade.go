@@ -25,7 +25,7 @@ type cascade struct {
 func newCascade(c impact.Cascade) *cascade {
 	return &cascade{
 		Cascade: c,
-		scope:   &Scope{Caches: []string{c.Cache}, Reason: "the foreign key " + c.Constraint + " cascades, and the server does not log that"},
+		scope:   &Scope{Caches: []string{c.Cache}, Reason: "the foreign key " + c.Constraint + " cascades, and the server does not log that", NoNewKeys: c.KeepsKeys},
 		shapes:  map[*schema.Shape]*schema.Shape{},
 	}
 }
@@ -48,7 +48,7 @@ func (r *reader) deliverCascades(ctx context.Context, s step) error {
 			before, knowsBefore := c.child(&d.arena, pair.Before)
 			after, knowsAfter := c.child(&d.arena, pair.After)
 			if !knowsBefore || !knowsAfter {
-				d.addResync(c.scope.Caches, c.scope.Reason)
+				d.addScope(c.scope)
 			} else if err := r.add(ctx, ordinal, Change{Kind: Notice, Before: before, After: after, Scope: c.scope}); err != nil {
 				return err
 			}

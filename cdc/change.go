@@ -48,6 +48,9 @@ type Change struct {
 type Scope struct {
 	Caches []string `json:"caches"`
 	Reason string   `json:"reason,omitempty"`
+
+	// NoNewKeys says of a Resync that rows have only changed or gone, and kept their keys.
+	NoNewKeys bool `json:"no_new_keys,omitempty"`
 }
 
 // Covers reports whether a cache is concerned. A nil Scope covers all.

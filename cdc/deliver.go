@@ -68,10 +68,15 @@ func (r *reader) deliver(ctx context.Context, commit, work *transaction, reason 
 }
 
 func (d *delivery) addResync(caches []string, reason string) {
-	for _, cache := range caches {
+	d.addScope(&Scope{Caches: caches, Reason: reason})
+}
+
+func (d *delivery) addScope(scope *Scope) {
+	for _, cache := range scope.Caches {
 		if d.resync == nil {
-			d.resync = &Scope{Reason: reason}
+			d.resync = &Scope{Reason: scope.Reason, NoNewKeys: true}
 		}
+		d.resync.NoNewKeys = d.resync.NoNewKeys && scope.NoNewKeys
 		if !slices.Contains(d.resync.Caches, cache) {
 			d.resync.Caches = append(d.resync.Caches, cache)
 		}

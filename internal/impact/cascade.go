@@ -22,6 +22,9 @@ type Cascade struct {
 	// Gives maps each column in the child's key to the parent's column with the same
 	// value, both in lower case. If it is nil the keys are unknown: resync the cache.
 	Gives map[string]string
+
+	// KeepsKeys says that it changes no column of the key, so that no key comes into being.
+	KeepsKeys bool
 }
 
 // CascadesLogged reports whether a rows event with these flags comes with the rows that it cascaded to.
@@ -114,16 +117,18 @@ func (r ripple) through(key *foreignKey) (ripple, bool) {
 func (c *Catalog) cascadesThrough(first *foreignKey) (cascades []Cascade) {
 	type outcome struct{ cache, gives string }
 	index := map[outcome]int{}
-	record := func(cause ripple, reached *cache, child schema.TableName, gives map[string]string) {
+	record := func(cause ripple, reached *cache, r ripple) {
+		child, gives := r.table.name, reached.keyFrom(r.gives)
 		key := outcome{cache: reached.Name}
 		if gives != nil {
 			key.gives = fmt.Sprint(child, gives)
 		}
 		if _, ok := index[key]; !ok {
 			index[key] = len(cascades)
-			cascades = append(cascades, Cascade{Cache: reached.Name, Constraint: first.name, Child: child, Gives: gives})
+			cascades = append(cascades, Cascade{Cache: reached.Name, Constraint: first.name, Child: child, Gives: gives, KeepsKeys: reached.isRow()})
 		}
 		found := &cascades[index[key]]
+		found.KeepsKeys = found.KeepsKeys && (r.deleted || !slices.ContainsFunc(reached.fields, func(field string) bool { return slices.Contains(r.changed, field) }))
 		found.OnDelete = found.OnDelete || cause.deleted
 		if !cause.deleted && !slices.Contains(found.Referenced, cause.changed[0]) {
 			found.OnUpdate, found.Referenced = true, append(found.Referenced, cause.changed[0])
@@ -140,7 +145,7 @@ func (c *Catalog) cascadesThrough(first *foreignKey) (cascades []Cascade) {
 		c.spread(cause, first, map[string]bool{}, func(r ripple) {
 			for _, reached := range c.watching(r.table.name) {
 				if r.deleted || reached.usesAny(r.changed) {
-					record(cause, reached, r.table.name, reached.keyFrom(r.gives))
+					record(cause, reached, r)
 				}
 			}
 		})
