@@ -40,11 +40,11 @@ func (t *Table) Add(h Hash) {
 }
 
 // Measure estimates, from some whole shards, how many keys the filter holds and what
-// share of other keys it lets through. overflowed counts such blocks in all shards.
+// share of other keys it lets through. open counts the blocks, in all shards, that let every key through.
 //
 // Keys spread evenly, so one shard tells within a percent. No counter is kept, as it
 // would count a replayed add twice.
-func (l Layout) Measure(shards [][]byte, overflowed int) (keys uint64, errorRate float64) {
+func (l Layout) Measure(shards [][]byte, open int) (keys uint64, errorRate float64) {
 	measure := l.bloomMeasure
 	if l.Kind == Cuckoo {
 		measure = l.cuckooMeasure
@@ -59,6 +59,6 @@ func (l Layout) Measure(shards [][]byte, overflowed int) (keys uint64, errorRate
 	if blocks == 0 {
 		return 0, 1
 	}
-	open := float64(overflowed) / float64(l.Blocks)
-	return uint64(keySum/blocks*float64(l.Blocks) + 0.5), open + (1-open)*rateSum/blocks
+	share := float64(open) / float64(l.Blocks)
+	return uint64(keySum/blocks*float64(l.Blocks) + 0.5), share + (1-share)*rateSum/blocks
 }

@@ -108,7 +108,7 @@ func (p *partition) add(c *cdc.Change) {
 
 func (p *partition) takeCauses() {
 	for _, cause := range p.planner.TakeCauses() {
-		p.raise(*cause.Cache, cause.Reason, p.progress.Mark.Time)
+		p.causes = append(p.causes, sink.Cause{Cache: *cause.Cache, Reason: cause.Reason, RightAsOf: p.progress.Mark.Time, NoNewKeys: cause.noNewKeys})
 	}
 }
 
@@ -119,6 +119,7 @@ func (p *partition) take() *step {
 	}
 	p.takeCauses()
 	s := &step{Batch: sink.Batch{Caches: p.planner.TakeOps(), Causes: p.causes, Progress: p.progress, Term: p.term}, changes: p.changes}
+	s.moves = p.planner.takeMoves()
 	p.causes, p.dirty, p.changes = nil, false, 0
 	return s
 }
@@ -126,5 +127,6 @@ func (p *partition) take() *step {
 // step is a batch, and how many changes it stands for.
 type step struct {
 	sink.Batch
+	moves   []keyMove
 	changes int
 }

@@ -23,6 +23,7 @@ type Planner struct {
 
 	touched []*plan // those with operations, in the order of their first
 	causes  []Cause
+	moves   []keyMove
 	arena   schema.Arena
 }
 
@@ -30,6 +31,8 @@ type Planner struct {
 type Cause struct {
 	Cache  *checkpoint.Cache
 	Reason string
+
+	noNewKeys bool
 }
 
 // plan gathers a batch's operations on one cache. Only a key's last one counts.
@@ -96,7 +99,7 @@ func (p *Planner) Add(c *cdc.Change, replay bool) {
 	if c.Kind == cdc.Resync {
 		for _, name := range c.Scope.Caches {
 			if cache := p.term.Cache(name); cache != nil {
-				p.raise(cache, c.Scope.Reason)
+				p.raise(Cause{cache, c.Scope.Reason, c.Scope.NoNewKeys})
 			}
 		}
 		return
@@ -117,8 +120,11 @@ func (p *Planner) Add(c *cdc.Change, replay bool) {
 		switch rewrites := m.cache.Rewrites(); {
 		case !c.Scope.Covers(m.cache.Name):
 		case !known:
-			p.raise(m.cache, "a change to "+c.Image().Shape.Table.String()+" lacks a column of the key")
+			p.raise(Cause{Cache: m.cache, Reason: "a change to " + c.Image().Shape.Table.String() + " lacks a column of the key"})
 		default:
+			if m.cache.Filter != nil {
+				p.planFilter(m.cache, c, oldKey, newKey, replay)
+			}
 			if oldKey != nil && string(oldKey) != string(newKey) {
 				p.put(m.plan, oldKey, sink.Op{Place: c.Place, Reload: rewrites && (m.shared || c.Kind == cdc.Notice)})
 			}
@@ -164,9 +170,11 @@ func (p *Planner) put(plan *plan, key []byte, op sink.Op) {
 	plan.ops = append(plan.ops, op)
 }
 
-func (p *Planner) raise(cache *checkpoint.Cache, reason string) {
-	if !slices.ContainsFunc(p.causes, func(c Cause) bool { return c.Cache == cache }) {
-		p.causes = append(p.causes, Cause{cache, reason})
+func (p *Planner) raise(cause Cause) {
+	if i := slices.IndexFunc(p.causes, func(c Cause) bool { return c.Cache == cause.Cache }); i < 0 {
+		p.causes = append(p.causes, cause)
+	} else if !cause.noNewKeys {
+		p.causes[i].noNewKeys = false
 	}
 }
 

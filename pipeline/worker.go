@@ -40,6 +40,11 @@ type worker struct {
 	// findTerm returns nil for a term of which no record is left.
 	findTerm func(ctx context.Context, number uint64) (*checkpoint.Term, error)
 	applied  func(sink.Progress)
+
+	// These belong to the goroutine that applies.
+	departures  departures
+	settled     checkpoint.Place // a mark that every partition has passed
+	settledRead time.Time
 }
 
 func (p *Pipeline) openWorker(ctx context.Context, job *health.Job, partition int) (*worker, error) {
@@ -158,6 +163,9 @@ func (w *worker) apply(ctx context.Context, steps <-chan *step) error {
 var errFull = errors.New("redis is at its maxmemory, so changed keys are deleted instead of rewritten: raise maxmemory, or set an eviction policy")
 
 func (w *worker) write(ctx context.Context, s *step) error {
+	if err := w.feedFilters(ctx, s); err != nil {
+		return err
+	}
 	full, err := w.writer.Apply(ctx, &s.Batch)
 	if err != nil {
 		return err

@@ -26,6 +26,7 @@ type CacheOps struct {
 // Batch is one step of a partition.
 type Batch struct {
 	Caches   []CacheOps
+	Filters  []FilterOps
 	Causes   []Cause
 	Progress Progress
 	Term     *checkpoint.Term

@@ -1,10 +1,13 @@
 package sink
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/cachesync/cachesync/checkpoint"
 )
@@ -14,9 +17,10 @@ import (
 const (
 	progressField = "progress"
 	termField     = "term"
+	filtersField  = "filters"
 	causePrefix   = "cause:" // then the cache's fingerprint: the latest cause
 	sincePrefix   = "since:" // then the same: the oldest cause that is not swept
-	steadyFields  = 2        // the fields of a fence that has no causes
+	steadyFields  = 2        // the fields of a fence that has no causes and no filters
 )
 
 func (s *Sink) fenceKey(anchor string, partition int) string {
@@ -32,6 +36,9 @@ type Progress struct {
 	Mark   checkpoint.Checkpoint `json:"mark"`             // the last one at or before Place
 	Offset int64                 `json:"offset,omitempty"` // of the next Kafka record
 
+	// Furthest is set while a rewind on a cluster repeats what some master has applied: up to this place.
+	Furthest checkpoint.Place `json:"furthest,omitzero"`
+
 	// ReplayUntil is set while changes may be replays, and so only delete: until a mark reaches this time.
 	ReplayUntil time.Time `json:"replay_until,omitzero"`
 }
@@ -41,6 +48,9 @@ type Cause struct {
 	Cache  checkpoint.Cache `json:"cache"`
 	Reason string           `json:"reason"`
 	Stamp  int64            `json:"stamp"` // of the batch that raised it
+
+	// NoNewKeys says that rows have only changed or gone, so the cache's filter still holds.
+	NoNewKeys bool `json:"-"`
 
 	// RightAsOf is the time of the last mark before the cause, or zero if the cache was never known to be right.
 	RightAsOf time.Time `json:"-"`
@@ -69,6 +79,19 @@ type Fence struct {
 
 	key    string
 	stored string // the progress as Redis holds it
+
+	filters       []*Filter
+	storedFilters string
+}
+
+// askFence queues a read of the fields that every batch depends on. The result gives them once the pipeline has run.
+func askFence(ctx context.Context, pipe redis.Pipeliner, key string) func() (progress, filters string) {
+	reply := pipe.HMGet(ctx, key, progressField, filtersField)
+	return func() (progress, filters string) {
+		progress, _ = reply.Val()[0].(string)
+		filters, _ = reply.Val()[1].(string)
+		return progress, filters
+	}
 }
 
 // behind reports whether f has applied less than other.
@@ -85,10 +108,13 @@ func (s *Sink) parseFence(key string, partition int, fields map[string]string) (
 	if fields[progressField] == "" {
 		return nil, nil
 	}
-	f := &Fence{Partition: partition, key: key, stored: fields[progressField]}
+	f := &Fence{Partition: partition, key: key, stored: fields[progressField], storedFilters: fields[filtersField]}
 	err := checkpoint.Decode([]byte(f.stored), &f.Progress)
 	if err == nil {
 		f.Term, err = s.parseTerm(f.Place.Term, fields[termField])
+	}
+	if err == nil {
+		f.filters, err = parseFilters(f.storedFilters)
 	}
 	for field, value := range fields {
 		fingerprint, ok := strings.CutPrefix(field, causePrefix)

@@ -49,7 +49,7 @@ func (s *Sink) readState(ctx context.Context, anchors []string, partitions int) 
 	type read struct {
 		key       string
 		partition int
-		progress  *redis.StringCmd
+		fields    func() (progress, filters string)
 		size      *redis.IntCmd // read second, so it counts the causes that the progress has passed
 		all       *redis.MapStringStringCmd
 		fence     *Fence
@@ -59,7 +59,7 @@ func (s *Sink) readState(ctx context.Context, anchors []string, partitions int) 
 		for partition := range partitions {
 			for _, anchor := range anchors {
 				key := s.fenceKey(anchor, partition)
-				reads = append(reads, read{key: key, partition: partition, progress: pipe.HGet(ctx, key, progressField), size: pipe.HLen(ctx, key)})
+				reads = append(reads, read{key: key, partition: partition, fields: askFence(ctx, pipe, key), size: pipe.HLen(ctx, key)})
 			}
 		}
 	})
@@ -69,10 +69,11 @@ func (s *Sink) readState(ctx context.Context, anchors []string, partitions int) 
 	pipe := s.client.Pipeline()
 	for i := range reads {
 		r := &reads[i]
-		if r.fence, err = s.parseFence(r.key, r.partition, map[string]string{progressField: r.progress.Val()}); err != nil {
+		progress, filters := r.fields()
+		if r.fence, err = s.parseFence(r.key, r.partition, map[string]string{progressField: progress, filtersField: filters}); err != nil {
 			return nil, err
 		}
-		if r.fence != nil && (r.fence.Term == nil || r.size.Val() != steadyFields) {
+		if r.fence != nil && (r.fence.Term == nil || r.size.Val() != int64(steadyFields+min(len(filters), 1))) {
 			r.all = pipe.HGetAll(ctx, r.key)
 		}
 	}

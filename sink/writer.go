@@ -26,6 +26,8 @@ type Writer struct {
 	partition int
 	anchors   []string
 	expected  []string // the stored progress on each master; empty where there is none
+	listings  []listing
+	furthest  checkpoint.Place
 	stamp     int64
 	term      *checkpoint.Term // what every master's fence holds; nil before the first batch
 
@@ -45,6 +47,7 @@ func (s *Sink) OpenPartition(ctx context.Context, partition int) (*Writer, *Fenc
 		return nil, nil, err
 	}
 	w := &Writer{sink: s, partition: partition, anchors: masters.anchors, stamp: time.Now().UnixMicro()}
+	w.listings = make([]listing, len(w.anchors)) // the first batch learns them
 	var slowest *Fence
 	for _, anchor := range w.anchors {
 		key := s.fenceKey(anchor, partition)
@@ -59,6 +62,7 @@ func (s *Sink) OpenPartition(ctx context.Context, partition int) (*Writer, *Fenc
 		w.expected = append(w.expected, fields[progressField])
 		if fence != nil {
 			w.stamp = max(w.stamp, fence.Stamp+stampLead)
+			w.furthest = slices.MaxFunc([]checkpoint.Place{w.furthest, fence.Place, fence.Furthest}, checkpoint.Place.Compare)
 			if slowest == nil || fence.behind(slowest) {
 				slowest = fence
 			}
@@ -79,6 +83,9 @@ func (s *Sink) OpenPartition(ctx context.Context, partition int) (*Writer, *Fenc
 	return w, slowest, nil
 }
 
+// Furthest returns the last place that any master may have applied before the writer was opened.
+func (w *Writer) Furthest() checkpoint.Place { return w.furthest }
+
 // Close releases the writer's connection.
 func (w *Writer) Close() {
 	if w.conn != nil {
@@ -92,33 +99,37 @@ func (w *Writer) Check(ctx context.Context) error {
 	if w.conn != nil {
 		pipe := w.conn.Pipeline()
 		pipe.Do(ctx, "unwatch")
-		progress := w.watch(ctx, pipe)
+		watched := w.watch(ctx, pipe)
 		if err := firstError(pipe.Exec(ctx)); err != nil {
 			return err
 		}
-		return fencedUnless(progress.Val() == w.expected[0])
+		return watched()
 	}
 	return w.advance(ctx, nil, nil)
 }
 
-func (w *Writer) watch(ctx context.Context, pipe redis.Pipeliner) *redis.StringCmd {
+// watch queues a WATCH of the fence. Once the pipeline has run, the result returns ErrFenced unless it is as expected.
+func (w *Writer) watch(ctx context.Context, pipe redis.Pipeliner) func() error {
 	key := w.sink.fenceKey("", w.partition)
 	pipe.Do(ctx, "watch", key)
-	return pipe.HGet(ctx, key, progressField)
-}
-
-func fencedUnless(expected bool) error {
-	if !expected {
-		return ErrFenced
+	fields := askFence(ctx, pipe, key)
+	return func() error {
+		progress, filters := fields()
+		if progress != w.expected[0] {
+			return ErrFenced
+		}
+		return w.learnFilters(0, filters)
 	}
-	return nil
 }
 
 // Apply writes a batch and moves the fence. If Redis is full it deletes the batch's
 // keys instead of storing them, and reports that.
 func (w *Writer) Apply(ctx context.Context, b *Batch) (full bool, err error) {
 	w.stamp++
-	b.Progress.Stamp = w.stamp
+	b.Progress.Stamp, b.Progress.Furthest = w.stamp, checkpoint.Place{}
+	if w.furthest.After(b.Progress.Place) {
+		b.Progress.Furthest = w.furthest
+	}
 	progress := string(checkpoint.Encode(b.Progress))
 	apply := w.applyToCluster
 	if w.conn != nil {
@@ -169,11 +180,11 @@ func (w *Writer) applyToServer(ctx context.Context, b *Batch, progress string, f
 	for {
 		pipe := w.conn.Pipeline()
 		pipe.Do(ctx, "multi")
-		for _, c := range commands {
+		for _, c := range append(commands, w.filterCommands(0, b)...) {
 			_ = pipe.Process(ctx, redis.NewStatusCmd(ctx, c...))
 		}
 		exec := pipe.Do(ctx, "exec")
-		stored := w.watch(ctx, pipe)
+		watched := w.watch(ctx, pipe)
 		if err := firstError(pipe.Exec(ctx)); err != nil {
 			return err
 		}
@@ -186,23 +197,33 @@ func (w *Writer) applyToServer(ctx context.Context, b *Batch, progress string, f
 		}
 		if len(results) > 0 {
 			w.expected[0] = progress
-			return fencedUnless(stored.Val() == progress)
+			return watched()
 		}
-		// A sweep that clears a cause also trips the WATCH, but leaves the progress as it was.
-		if stored.Val() != w.expected[0] {
-			return ErrFenced
+		// A sweep that clears a cause, or a build that lists a filter, also trips the WATCH, but leaves the progress as it was.
+		if err := watched(); err != nil {
+			return err
 		}
 	}
 }
 
 // advanceScript runs commands if the fence at KEYS[1] holds ARGV[1]. ARGV[2] is what
-// they make it hold, so that a repeated call succeeds and does nothing.
-var advanceScript = redis.NewScript(evenIfFull + luaRun + `
-local stored = redis.call('HGET', KEYS[1], '` + progressField + `') or ''
+// they make it hold, so that a repeated call succeeds and does nothing. If the fence
+// lists other filters than ARGV[3], it only returns those.
+var advanceScript = redis.NewScript(evenIfFull + luaRun + luaFeedCuckoo + `
+local fence = redis.call('HMGET', KEYS[1], '` + progressField + `', '` + filtersField + `')
+local stored, filters = fence[1] or '', fence[2] or ''
 if stored == ARGV[2] then return 1 end
 if stored ~= ARGV[1] then return 0 end
-local i = 3
-while i <= #ARGV do i = run(i) end
+if filters ~= ARGV[3] then return filters end
+local i = 4
+while i <= #ARGV do
+  if ARGV[i + 1] == 'eval' then -- scripts do not nest
+    feedCuckoo(unpack(ARGV, i + 4, skip(i) - 1))
+    i = skip(i)
+  else
+    i = run(i)
+  end
+end
 return 1
 `)
 
@@ -221,21 +242,41 @@ func (w *Writer) advance(ctx context.Context, commands []command, move *fenceMov
 	if !slices.Equal(masters.anchors, w.anchors) {
 		return ErrFenced
 	}
-	calls := make([]call, len(w.anchors))
-	for i, anchor := range w.anchors {
-		key := w.sink.fenceKey(anchor, w.partition)
-		args := []any{w.expected[i], w.expected[i]}
-		if move != nil {
-			w.expected[i], args[1] = move.progress, move.progress
-			for _, c := range slices.Concat(commands, w.fenceCommands(key, move.batch, move.progress)) {
-				args = appendCommand(args, c)
+	for again := true; again; {
+		calls := make([]call, len(w.anchors))
+		for i := range calls {
+			calls[i] = w.advanceCall(i, commands, move)
+		}
+		replies, err := w.sink.runAll(ctx, advanceScript, calls)
+		if err != nil {
+			return err
+		}
+		again = false
+		for i, reply := range replies {
+			if filters, differ := reply.Val().(string); differ {
+				if err := w.learnFilters(i, filters); err != nil {
+					return err
+				}
+				again = true
+			} else if reply.Val() != int64(1) {
+				return ErrFenced
 			}
 		}
-		calls[i] = call{[]string{key}, args}
 	}
-	replies, err := w.sink.runAll(ctx, advanceScript, calls)
-	if err != nil {
-		return err
+	if move != nil {
+		w.expected = slices.Repeat([]string{move.progress}, len(w.anchors))
 	}
-	return fencedUnless(!slices.ContainsFunc(replies, func(reply *redis.Cmd) bool { return reply.Val() != int64(1) }))
+	return nil
+}
+
+func (w *Writer) advanceCall(master int, commands []command, move *fenceMove) call {
+	key := w.sink.fenceKey(w.anchors[master], w.partition)
+	args := []any{w.expected[master], w.expected[master], w.listings[master].stored}
+	if move != nil {
+		args[1] = move.progress
+		for _, c := range slices.Concat(commands, w.filterCommands(master, move.batch), w.fenceCommands(key, move.batch, move.progress)) {
+			args = appendCommand(args, c)
+		}
+	}
+	return call{[]string{key}, args}
 }
