@@ -61,6 +61,7 @@ func execute(ctx context.Context) (exitCode int) {
 		a.verifyCommand(),
 		a.evictCommand(),
 		a.checkpointCommand(),
+		a.filterCommand(),
 		a.waitCommand(),
 	)
 

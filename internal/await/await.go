@@ -42,7 +42,19 @@ func until(ctx context.Context, check func() error) error {
 // Stream returns once every transaction that was committed before the call has been
 // applied. What they set off, such as a resync, may still be under way. It outlasts
 // a server being down, so give it a deadline.
-func Stream(ctx context.Context, src *source.Source, redis *sink.Sink) (state *sink.State, err error) {
+func Stream(ctx context.Context, src *source.Source, redis *sink.Sink) (*sink.State, error) {
+	return stream(ctx, ctx, src, redis)
+}
+
+// Briefly is Stream, but looks at the fences again only for a while. That interrupts no
+// query, which would cost a connection, and on a slow machine it still looks once.
+func Briefly(ctx context.Context, src *source.Source, redis *sink.Sink, patience time.Duration) (*sink.State, error) {
+	retries, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return stream(ctx, retries, src, redis)
+}
+
+func stream(ctx, retries context.Context, src *source.Source, redis *sink.Sink) (state *sink.State, err error) {
 	var target *source.Sample
 	sample := func() error {
 		present, err := src.Sample(ctx)
@@ -51,7 +63,7 @@ func Stream(ctx context.Context, src *source.Source, redis *sink.Sink) (state *s
 		}
 		return err
 	}
-	err = until(ctx, func() (err error) {
+	err = until(retries, func() (err error) {
 		if target == nil {
 			if err := sample(); err != nil {
 				return err

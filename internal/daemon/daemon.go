@@ -64,7 +64,7 @@ func Run(ctx context.Context, dep *deployment.Deployment, options Options) error
 	d := &daemon{Deployment: dep, Options: options, name: nodeName(dep), started: time.Now(), monitor: health.NewMonitor(options.Log)}
 	d.sweeper = sweep.New(d.Source, d.Sink, d.monitor)
 	d.sweeper.Audit(d.Config.Caches)
-	d.pipeline = &pipeline.Pipeline{Config: d.Config, Source: d.Source, Sink: d.Sink, Monitor: d.monitor, Node: d.name, Background: d.sweeper}
+	d.pipeline = &pipeline.Pipeline{Config: d.Config, Source: d.Source, Sink: d.Sink, Monitor: d.monitor, Node: d.name, Background: d.background()}
 
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()

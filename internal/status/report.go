@@ -21,6 +21,7 @@ type Report struct {
 	Caches []Cache `json:"caches"`
 
 	HotKeys []reader.HotKey `json:"hot_keys,omitempty"`
+	Filters []Filter        `json:"filters,omitempty"`
 }
 
 // Problem is something that is wrong, and what to do about it if that is known.
@@ -59,6 +60,7 @@ func Collect(ctx context.Context, d *deployment.Deployment) *Report {
 		c.addRetention,
 		c.addCaches,
 		c.addHotKeys,
+		c.addFilters,
 	} {
 		section(ctx)
 	}

@@ -22,6 +22,7 @@ func (r *Report) Print(w io.Writer) {
 		r.cacheRows(),
 		r.auditRows(),
 		r.hotKeyRows(),
+		filterRows(r.Filters),
 	} {
 		printSection(w, table)
 	}
