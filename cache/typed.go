@@ -9,6 +9,7 @@ import (
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/local"
 	"github.com/cachesync/cachesync/internal/reader"
+	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/schema"
 )
 
@@ -131,26 +132,39 @@ func (c *Cache[T]) of(ctx context.Context, stored schema.Value, fetched bool) (T
 	return value, nil
 }
 
+// decoded is what a local entry was decoded to. A hash holds neither types nor NULLs, so that depends on the table.
+type decoded[T any] struct {
+	value T
+	under *source.Binding // nil unless the entry is a hash
+}
+
 // ofEntry decodes a local entry once, and from then on copies what that gave.
-func (c *Cache[T]) ofEntry(ctx context.Context, entry *local.Entry) (T, error) {
-	kept := entry.Decoded.Load()
-	if kept != nil {
-		if decoded, ok := (*kept).(*T); ok {
-			return c.copyOf(decoded), nil
+func (c *Cache[T]) ofEntry(ctx context.Context, entry *local.Entry) (value T, err error) {
+	var binding *source.Binding
+	if entry.Value.Items != nil {
+		if binding, err = c.raw.Binding(ctx); err != nil {
+			return value, err
 		}
 	}
-	value, err := c.of(ctx, entry.Value, entry.Fetched)
-	if err == nil && kept == nil && c.copyable {
-		entry.Decoded.Store(new(any(new(c.copyOf(&value)))))
+	keep := c.copyable
+	if kept := entry.Decoded.Load(); kept != nil {
+		earlier, ours := (*kept).(*decoded[T])
+		if ours && earlier.under == binding {
+			return c.copyOf(&earlier.value), nil
+		}
+		keep = ours // the first type to read an entry has it
+	}
+	if value, err = c.of(ctx, entry.Value, entry.Fetched); err == nil && keep {
+		entry.Decoded.Store(new(any(&decoded[T]{c.copyOf(&value), binding})))
 	}
 	return value, err
 }
 
-func (c *Cache[T]) copyOf(decoded *T) T {
+func (c *Cache[T]) copyOf(original *T) T {
 	if c.unshare == nil {
-		return *decoded
+		return *original
 	}
-	value := *decoded
+	value := *original
 	c.unshare(reflect.ValueOf(&value).Elem())
 	return value
 }

@@ -4,7 +4,7 @@ const (
 	mostUses = 15
 	// halveAfter is the number of reads per entry after which every count is
 	// halved. Without that, keys that were popular once would stay for good.
-	halveAfter = 16
+	halveAfter = 10
 )
 
 // lfu evicts the entry that was used least, and of those the one used longest ago.

@@ -133,7 +133,11 @@ func (r Reservation) Put(key string, e *Entry) {
 	s := r.contents.stripe(r.hash)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.drops.Load() == r.drops && e.size() <= r.room {
+	switch {
+	case s.drops.Load() != r.drops:
+	case e.size() > r.room:
+		r.contents.remove(r.hash)
+	default:
 		r.contents.put(r.hash, e)
 	}
 }

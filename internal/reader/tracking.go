@@ -61,7 +61,7 @@ func (r *Reader) heardSince(ctx context.Context, l *look) error {
 		if h.look.at >= l.at {
 			return nil
 		}
-		r.tracking.due.raise()
+		r.watch.want(l.at) // a look that was under way may have replaced it
 		if err := r.wait(ctx, h.replaced); err != nil {
 			return err
 		}
