@@ -1,15 +1,12 @@
 package main
 
 import (
-	"context"
 	"encoding/csv"
 	"fmt"
 	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/cachesync/cachesync/internal/testserver"
 )
@@ -26,15 +23,13 @@ func gatewayHits(b *bench) {
 	e.Configure(`{gateway: {listen: "` + addr + `"}, caches: {item: {key: "item:{sku}", local: {size: 64MiB, preload: "id > 0"}}}}`)
 	e.Start()
 	e.Wait()
-	client := redis.NewClient(&redis.Options{Addr: addr})
-	defer client.Close()
 	redisBenchmark(b, addr, 16, 20*gatewayKeys)
 	e.WantPresent()
 
 	for _, load := range []struct {
 		side            string
 		depth, requests int
-	}{{"single", 1, 200_000}, {"pipelined", 16, 2_000_000}} {
+	}{{"single", 1, 150_000}, {"pipelined", 16, 2_000_000}} {
 		if !b.wants(load.side) {
 			continue
 		}
@@ -46,7 +41,6 @@ func gatewayHits(b *bench) {
 		rate, baseline := medians[ours.name]["k/s"], medians[theirs.name]["k/s"]
 		b.atLeast(fmt.Sprint("Gateway, local hits, -P ", load.depth), fmt.Sprintf("%.0fk/s, Redis %.0fk/s", rate, baseline), rate/baseline, 0.8, "×")
 	}
-	b.Logf("%s", client.Info(context.Background(), "caches").Val())
 	e.WantPresent()
 }
 

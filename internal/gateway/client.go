@@ -41,12 +41,13 @@ type client struct {
 	quit        bool
 }
 
-func (g *Gateway) newClient(ctx context.Context, conn net.Conn) *client {
+func (g *Gateway) newClient(ctx context.Context, tcp *net.TCPConn) *client {
 	c := &client{Gateway: g, ctx: ctx, id: g.accepted.Add(1), connected: time.Now()}
 	c.account = account{limits: &g.limits, budget: &g.memory, most: g.limits.allowance}
-	c.socket = &socket{Conn: conn, memory: &c.account}
-	_ = conn.SetWriteDeadline(c.connected) // socket.Write renews it
-	if conn = c.socket; g.Config.Gateway.TLS != nil {
+	c.socket = &socket{tcpConn: direct(tcp), memory: &c.account}
+	_ = tcp.SetWriteDeadline(c.connected) // socket.Write renews it
+	var conn net.Conn = c.socket
+	if g.Config.Gateway.TLS != nil {
 		c.tls = tls.Server(c.socket, g.Config.Gateway.TLS)
 		conn = c.tls
 	}

@@ -62,7 +62,7 @@ func (g *Gateway) Stats() Stats {
 	return Stats{Connections: g.open.Load(), Refused: g.refused.Load(), Requests: g.requests.Load(), HeldBytes: g.memory.Load()}
 }
 
-// Serve serves until the context ends. Then it closes the listener, and returns
+// Serve serves until the context ends. Then it closes the TCP listener, and returns
 // once the requests under way have been answered, or have had their time.
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener, job *health.Job) {
 	working, abort := context.WithCancel(context.WithoutCancel(ctx))
@@ -89,7 +89,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener, job *health.
 		}
 		clients.Go(func() {
 			defer g.open.Add(-1)
-			g.newClient(working, conn).serve(ctx, open <= g.limits.connections)
+			g.newClient(working, conn.(*net.TCPConn)).serve(ctx, open <= g.limits.connections)
 		})
 	}
 	defer time.AfterFunc(g.limits.drain, abort).Stop()

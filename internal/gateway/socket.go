@@ -20,20 +20,25 @@ const (
 
 var errSlowReader = errors.New("the client does not read its replies")
 
+type tcpConn interface {
+	net.Conn
+	CloseWrite() error
+}
+
 // socket is a client's connection, below TLS, where a write that timed out can be resumed.
 //
 // Most clients send a whole pipeline before they read. Once the kernel's buffers are full of replies, each
 // side would wait for the other. So a write that stalls takes in requests instead: they are smaller than
 // their replies, and cost no loads yet.
 type socket struct {
-	net.Conn
+	tcpConn
 	memory *account
 	ahead  [][]byte
 }
 
 func (s *socket) Read(p []byte) (int, error) {
 	if len(s.ahead) == 0 {
-		return s.Conn.Read(p)
+		return s.tcpConn.Read(p)
 	}
 	n := copy(p, s.ahead[0])
 	if s.ahead[0] = s.ahead[0][n:]; len(s.ahead[0]) == 0 {
@@ -47,7 +52,7 @@ func (s *socket) Read(p []byte) (int, error) {
 func (s *socket) Write(p []byte) (written int, err error) {
 	var moved time.Time
 	for stall := firstStall; ; {
-		n, err := s.Conn.Write(p[written:])
+		n, err := s.tcpConn.Write(p[written:])
 		if written += n; !errors.Is(err, os.ErrDeadlineExceeded) {
 			return written, err
 		}
@@ -71,7 +76,7 @@ func (s *socket) readAhead() (moved bool) {
 	for s.memory.Take(aheadPiece) {
 		piece := make([]byte, aheadPiece)
 		_ = s.SetReadDeadline(time.Now().Add(aheadQuiet))
-		n, _ := io.ReadFull(s.Conn, piece) // a failure is met again by the next read
+		n, _ := io.ReadFull(s.tcpConn, piece) // a failure is met again by the next read
 		if n == 0 {
 			s.memory.Give(aheadPiece)
 			break
@@ -83,13 +88,11 @@ func (s *socket) readAhead() (moved bool) {
 
 // linger lets the client read its last reply, which closing with input unread would destroy.
 func (s *socket) linger() {
-	if tcp, ok := s.Conn.(*net.TCPConn); ok {
-		_ = tcp.CloseWrite()
-	}
+	_ = s.CloseWrite()
 	waste := make([]byte, aheadPiece)
 	for began := time.Now(); time.Since(began) < lingerLimit; {
 		_ = s.SetReadDeadline(time.Now().Add(lingerQuiet))
-		if _, err := s.Conn.Read(waste); err != nil {
+		if _, err := s.tcpConn.Read(waste); err != nil {
 			return
 		}
 	}
