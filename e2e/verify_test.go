@@ -201,3 +201,25 @@ func TestAuditReportsAWrongKeyUntilItIsRepaired(t *testing.T) {
 		}
 	}
 }
+
+func TestResyncReplacesKeysThatAllDiffer(t *testing.T) {
+	setup := commandsSetup()
+	setup.Schema += `; INSERT INTO users WITH RECURSIVE n(i) AS (SELECT 4 UNION ALL SELECT i + 1 FROM n WHERE i < 600) SELECT i, 'a' FROM n`
+	e := newQuietEnv(t, setup)
+	e.Start()
+	e.Wait()
+	e.Fill()
+	plantKeys(t, e, []any{"set", "user:9999", `{"id":9999}`})
+	e.SQL("ALTER TABLE users ADD COLUMN age INT")
+	e.WantPresent("user")
+
+	load := e.Repeat(1, time.Millisecond, func(random *rand.Rand) error {
+		_, err := e.DB.Exec("UPDATE users SET name = ? WHERE id = ?", fmt.Sprint(random.Int32()), random.IntN(600))
+		return err
+	})
+	load.Await(5)
+	e.SQL("ALTER TABLE users DROP COLUMN age")
+	load.Await(100)
+	load.Stop()
+	e.WantPresent("user")
+}

@@ -95,14 +95,19 @@ func (s *Sink) Fill(ctx context.Context, view *View, leases *Leases, values []sc
 	return filled, err
 }
 
-// callsBySlot returns a call for each slot of the keys. Each begins with args, and add is given every key's index.
+// keysPerCall keeps a script under a millisecond, as Redis serves nobody else meanwhile.
+const keysPerCall = 128
+
+// callsBySlot returns calls that each name keys of one slot. Each begins with args, and add is given every key's index.
 func (s *Sink) callsBySlot(keys []string, args []any, add func(c *call, i int)) []call {
-	groups := s.bySlot(len(keys), func(i int) string { return keys[i] })
-	calls := make([]call, len(groups))
-	for g, group := range groups {
-		calls[g].args = slices.Clone(args)
-		for _, i := range group {
-			add(&calls[g], i)
+	var calls []call
+	for _, slot := range s.bySlot(len(keys), func(i int) string { return keys[i] }) {
+		for group := range slices.Chunk(slot, keysPerCall) {
+			c := call{args: slices.Clone(args)}
+			for _, i := range group {
+				add(&c, i)
+			}
+			calls = append(calls, c)
 		}
 	}
 	return calls

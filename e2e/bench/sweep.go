@@ -53,7 +53,6 @@ func sweepKeys(b *bench) {
 		wait()
 		_, quiet := besideChanges(b, e, func() { time.Sleep(time.Second) })
 		took, lags := besideChanges(b, e, s.run)
-		b.Logf("%s", e.Logs())
 		measured := fmt.Sprintf("%d keys in %.1f s; other changes: p50 %.1f ms, p99 %.1f ms (before: %.1f, %.1f)",
 			keys, took.Seconds(), quantile(lags, 0.5), quantile(lags, 0.99), quantile(quiet, 0.5), quantile(quiet, 0.99))
 		b.atMost(s.work+", per million keys", measured, took.Seconds()*1e6/float64(keys), sweepGoal, " s")

@@ -21,8 +21,8 @@ type Filler struct {
 	Source  *source.Source
 	Sink    *sink.Sink
 
-	// BeforeStore, if set, is called between reading the rows and storing them.
-	BeforeStore func(context.Context)
+	// BeforeStore, if set, is called between reading the rows and storing them. After an error, none is stored.
+	BeforeStore func(context.Context) error
 
 	view atomic.Pointer[view]
 }
@@ -59,7 +59,9 @@ func (f *Filler) Fill(ctx context.Context, keys []string) (Result, error) {
 			return err
 		}
 		if f.BeforeStore != nil {
-			f.BeforeStore(ctx)
+			if err := f.BeforeStore(ctx); err != nil {
+				return err
+			}
 		}
 		result.Stored, err = f.Sink.Fill(ctx, &sink.View{Cache: f.Cache, NullTTL: f.NullTTL}, leases, result.Values)
 		return err

@@ -112,8 +112,9 @@ func (r *reloader) fill(ctx context.Context, filler *fill.Filler, keys []string)
 
 // letStreamPass gives the stream a moment to reach what was just read. A row that has
 // changed then loses its lease, rather than being stored and set back by the stream.
-func (r *reloader) letStreamPass(ctx context.Context) {
+func (r *reloader) letStreamPass(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	_, _ = await.Stream(ctx, r.source, r.sink) // storing sooner is safe
+	return nil
 }

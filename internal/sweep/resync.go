@@ -13,6 +13,7 @@ import (
 
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/fill"
 	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/source"
@@ -37,7 +38,7 @@ type Sweeper struct {
 	causesLeft, choresLeft chan struct{}
 	auditors               []*auditor
 
-	Sweeps, Removed atomic.Int64 // caches swept, and keys that this deleted
+	Sweeps, Removed atomic.Int64 // caches swept, and keys that this deleted or replaced
 }
 
 // New returns a sweeper.
@@ -99,6 +100,8 @@ type target struct {
 	keys    []*schema.Keys  // as captured, and as the table is now
 	binding *source.Binding // nil if its keys cannot be compared, and so are all deleted
 	removed atomic.Int64
+
+	replacer *fill.Filler // nil unless it is compared and rewritten
 }
 
 func (t *target) owns(key string) bool {
@@ -156,7 +159,9 @@ func (s *Sweeper) targets(ctx context.Context, term *checkpoint.Term, causes map
 			} else if err != nil {
 				return nil, err
 			} else if t.keys = append(t.keys, binding.Keys); t.cache.Format != config.Opaque {
-				t.binding = binding
+				if t.binding = binding; t.cache.Rewrites() {
+					t.replacer = s.newReplacer(t)
+				}
 			}
 		}
 		if keys := t.cache.Keys(); keys != nil {
@@ -192,6 +197,10 @@ func (s *Sweeper) putRight(ctx context.Context, t *target, keys []string) error 
 	if t.binding == nil {
 		t.removed.Add(int64(len(keys)))
 		return s.sink.Delete(ctx, &t.cache.Definition, keys)
+	}
+	if s.replace(ctx, t, keys) {
+		t.removed.Add(int64(len(keys)))
+		return nil
 	}
 	differences, err := compare(ctx, s.sink, t.binding, keys, noneMarked)
 	if err != nil {
