@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/filters"
 )
 
@@ -72,7 +73,7 @@ func isDamaged(f *Filter) bool { return f == nil || !f.Layout.Valid() || len(f.A
 // Filters returns a cache's filters that every fence lists: the one that readers may
 // use and the one being built. Either may be nil.
 //
-// The first has the key of every row that was committed before the slowest mark, and of no later row for certain.
+// The first has the key of every row that was committed before the slowest mark, and still exists.
 func (s *State) Filters(cache string) (serving, building *Filter) {
 	if !s.Whole {
 		return nil, nil
@@ -93,16 +94,25 @@ func (s *State) Filters(cache string) (serving, building *Filter) {
 	return serving, building
 }
 
-// probe is a lookup of one key that is queued in a pipeline.
+// Filter returns the filter that serves a cache, if the stream follows this definition of it on this server. Otherwise it is nil.
+func (s *State) Filter(server string, cache *config.Definition) *Filter {
+	if cache.Filter == nil || s.Captured(server, cache.Name, cache.Fingerprint()) != nil {
+		return nil
+	}
+	serving, _ := s.Filters(cache.Name)
+	return serving
+}
+
+// probe is a lookup of one key.
 type probe struct {
 	layout *filters.Layout
 	spot   filters.Spot
 	block  *redis.StringCmd
 }
 
-func (s *Sink) queueProbe(ctx context.Context, pipe redis.Pipeliner, f *Filter, key string) probe {
+func (s *Sink) newProbe(ctx context.Context, f *Filter, key string) probe {
 	spot := f.Layout.Locate(filters.HashOf(key))
-	return probe{&f.Layout, spot, pipe.GetRange(ctx, s.shardKey(f, spot.Shard), int64(spot.Offset), int64(spot.Offset+f.Layout.BlockSize()-1))}
+	return probe{&f.Layout, spot, redis.NewStringCmd(ctx, "getrange", s.shardKey(f, spot.Shard), spot.Offset, spot.Offset+f.Layout.BlockSize()-1)}
 }
 
 // denies is false for the zero probe, and for one that failed.
@@ -117,12 +127,12 @@ func (p probe) denies() bool {
 // Denies reports, for each key, whether a filter is sure that it does not have it.
 func (s *Sink) Denies(ctx context.Context, f *Filter, keys []string) ([]bool, error) {
 	probes := make([]probe, len(keys))
-	err := s.pipelined(ctx, func(pipe redis.Pipeliner) {
-		for i, key := range keys {
-			probes[i] = s.queueProbe(ctx, pipe, f, key)
-		}
-	})
-	if err != nil {
+	commands := make([]redis.Cmder, len(keys))
+	for i, key := range keys {
+		probes[i] = s.newProbe(ctx, f, key)
+		commands[i] = probes[i].block
+	}
+	if err := s.send(ctx, commands); err != nil {
 		return nil, err
 	}
 	denied := make([]bool, len(keys))

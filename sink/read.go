@@ -22,11 +22,13 @@ type Lookup struct {
 	Value   schema.Value // zero for "no such row". Its memory must not be changed
 	Fetched bool         // it came from an application's loader, and is no row
 	Due     bool         // it is older than refresh_after
+	Denied  bool         // by the view's filter, which may not have heard of a new row yet
 
 	// Fresh is how long it is until the value expires or is due, or 0 if it never does.
 	Fresh time.Duration
 
 	noted bool
+	probe probe
 	side  string
 	// The replies. A string is at index at, or at+1, of the batch's MGET if there is one.
 	at                             int
@@ -53,6 +55,10 @@ func (s *Sink) Read(ctx context.Context, lookups []*Lookup) error {
 			mget = append(mget, &l.side)
 		} else { // MGET would wait for a slot that is being moved
 			l.held = queue("get", &l.side)
+		}
+		if l.View.Filter != nil {
+			l.probe = s.newProbe(ctx, l.View.Filter, l.Key)
+			commands = append(commands, l.probe.block)
 		}
 		switch format := l.View.Cache.Format; {
 		case l.View.Behind:
@@ -84,6 +90,7 @@ func (s *Sink) Read(ctx context.Context, lookups []*Lookup) error {
 	for _, l := range lookups {
 		if l.Copy == 0 {
 			l.settle(texts)
+			l.Denied = l.probe.denies()
 		} else if !l.settleCopy() {
 			missedCopies = append(missedCopies, l)
 		}

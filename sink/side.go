@@ -36,6 +36,8 @@ type View struct {
 	Behind bool
 	Keep   time.Duration
 
+	Filter *Filter // nil if there is none to ask, as when Behind is set
+
 	Fetching bool   // loads come from the application
 	Origin   string // see NewOrigin
 }

@@ -55,6 +55,9 @@ func printLookup(w io.Writer, found *sweep.Lookup) {
 			rows = append(rows, []string{"TTL", "never expires"})
 		}
 	}
+	if found.Filter != "" {
+		rows = append(rows, []string{"Filter", found.Filter})
+	}
 	if row := found.MySQL; row != nil && row.Exists {
 		rows = append(rows, []string{"MySQL", string(row.Row)})
 	} else if row != nil {

@@ -85,8 +85,8 @@ func baselineSide(b *bench, db *testserver.Database) side {
 	}}
 }
 
-// runCatchUp times the daemon from its launch until `cachesync wait` returns.
-func runCatchUp(b *bench, e *harness.Env, mode string) figures {
+// runCatchUp times the daemon from its launch until `cachesync wait` returns. check is a command that must then succeed, if any.
+func runCatchUp(b *bench, e *harness.Env, mode string, check ...string) figures {
 	ctx, want := context.Background(), b.rows
 	if mode == "invalidate" { // Every row has a stale key to delete.
 		testserver.Must(b, e.Redis.Do(ctx, "debug", "populate", b.rows+1, "item", 220).Err())
@@ -100,6 +100,9 @@ func runCatchUp(b *bench, e *harness.Env, mode string) figures {
 	measured := catchUpFigures(b, e, time.Since(began))
 	measured[redisTime] -= idle
 	measured[peakMemory] = e.PeakMemory()
+	if check != nil {
+		e.Run(check...)
+	}
 	e.Stop()
 	usage := e.Process.Wait(b)
 	measured["s daemon CPU"] = (usage.UserTime() + usage.SystemTime()).Seconds()

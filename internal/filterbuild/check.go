@@ -25,10 +25,7 @@ func Denied(ctx context.Context, src *source.Source, redis *sink.Sink, cache *co
 	if err != nil {
 		return nil, fmt.Errorf("wait for the stream: %w", err)
 	}
-	if err := state.Captured(state.Term.Server, cache.Name, cache.Fingerprint()); err != nil {
-		return nil, err
-	}
-	f, _ := state.Filters(cache.Name)
+	f := state.Filter(state.Term.Server, &cache.Definition)
 	if f == nil {
 		return nil, ErrNoFilter
 	}

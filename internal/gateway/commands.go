@@ -22,6 +22,7 @@ func commandTable() map[string]*command {
 		sessionCommands(),
 		serverCommands(),
 		rowCommands(),
+		filterCommands(),
 		writeCommands(),
 	) {
 		table[cmd.name] = &cmd
@@ -29,7 +30,7 @@ func commandTable() map[string]*command {
 	return table
 }
 
-// command says how one kind of request is answered: by run, by view and answer, or by begin.
+// command says how one kind of request is answered: by run, by view and answer, by together, or by begin.
 //
 // args[0] is the command's name, and args last only until the reply is written. A function writes exactly
 // one reply to c.out, or writes nothing and returns an error, which becomes the reply.
@@ -47,6 +48,9 @@ type command struct {
 	// and converts or refuses it. Values are shared with other clients, and must not be changed.
 	view   func(ctx context.Context, cache *reader.Cache, value schema.Value) (schema.Value, error)
 	answer func(c *client, args [][]byte, values []schema.Value) error
+
+	// Consecutive lookups in filters are answered in one call, which replies to each.
+	together func(c *client, calls []call)
 
 	// Consecutive writes are all begun, in order, before the first is finished, so they can share an
 	// fsync. Only finish replies. It is called even if the client has gone.

@@ -20,6 +20,11 @@ type call struct {
 	finish func() error // of a write
 }
 
+// goesWith reports whether two commands may be pending together.
+func (cmd *command) goesWith(other *command) bool {
+	return (cmd.begin == nil) == (other.begin == nil) && (cmd.together == nil) == (other.together == nil)
+}
+
 func footprint(args [][]byte) int { return callSize + len(args)*resp.ArgSize }
 
 func (c *client) dispatch(args [][]byte) {
@@ -39,7 +44,7 @@ func (c *client) dispatch(args [][]byte) {
 // enqueue leaves nothing pending if it fails.
 func (c *client) enqueue(cmd *command, args [][]byte) error {
 	isWrite := cmd.begin != nil
-	if len(c.pending) == mostPending || len(c.pending) > 0 && (c.pending[0].finish != nil) != isWrite {
+	if len(c.pending) == mostPending || len(c.pending) > 0 && !c.pending[0].cmd.goesWith(cmd) {
 		c.settle()
 	}
 	if !c.account.Take(footprint(args) + headroom) {
@@ -63,7 +68,9 @@ func (c *client) settle() {
 	calls := c.pending
 	c.pending = nil
 	c.account.Give(len(calls) * headroom)
-	if calls[0].finish == nil {
+	if together := calls[0].cmd.together; together != nil {
+		together(c, calls)
+	} else if calls[0].finish == nil {
 		c.answerReads(calls)
 	}
 	for _, call := range calls {

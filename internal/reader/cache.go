@@ -28,8 +28,8 @@ type Cache struct {
 	// How the cache stands by the latest look, and by the latest that the local tier has caught up with.
 	inRedis, inTier atomic.Pointer[standing]
 
-	localHits                                     counter
-	redisHits, misses, loads, refreshes, bypassed atomic.Uint64
+	localHits                                               counter
+	redisHits, misses, loads, refreshes, bypassed, filtered atomic.Uint64
 }
 
 func newCache(r *Reader, settings *config.Cache) *Cache {
@@ -86,6 +86,7 @@ type Stats struct {
 	RedisHits uint64 `json:"redis_hits"`
 	Misses    uint64 `json:"misses"`
 
+	Filtered  uint64 `json:"filtered"`  // misses that the filter answered
 	Loads     uint64 `json:"loads"`     // read from MySQL, or by a caller's loader
 	Refreshes uint64 `json:"refreshes"` // queued for loading while their old value was served
 	Bypassed  uint64 `json:"bypassed"`  // loaded without a lease, as Redis was down or full
@@ -98,7 +99,7 @@ type Stats struct {
 func (c *Cache) Stats() Stats {
 	stats := Stats{
 		LocalHits: c.localHits.sum(), RedisHits: c.redisHits.Load(), Misses: c.misses.Load(),
-		Loads: c.loads.Load(), Refreshes: c.refreshes.Load(), Bypassed: c.bypassed.Load(),
+		Loads: c.loads.Load(), Refreshes: c.refreshes.Load(), Bypassed: c.bypassed.Load(), Filtered: c.filtered.Load(),
 	}
 	if s := c.inRedis.Load(); s != nil {
 		stats.Behind = s.look.err != nil || s.trustedUntil <= s.look.at

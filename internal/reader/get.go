@@ -180,7 +180,10 @@ func (c *Cache) readRedis(ctx context.Context, requests []*request, fetching, fi
 		c.redisHits.Add(uint64(len(requests) - len(missed)))
 		c.misses.Add(uint64(len(missed)))
 	}
-	return missed, nil
+	if err != nil || !first { // a key is sifted once
+		return missed, nil
+	}
+	return c.sift(ctx, missed)
 }
 
 // route decides whether a key is read for the local tier, or from a hot copy. It is

@@ -41,6 +41,7 @@ type Reader struct {
 	watch    watch
 	tracking tracking
 	trips    trips
+	hearings hearings
 	hotFound signal
 
 	ctx     context.Context // ends at Close
@@ -54,6 +55,7 @@ func Open(cfg *config.Config, src *source.Source, redis *sink.Sink) *Reader {
 	r := &Reader{config: cfg, source: src, sink: redis, byName: map[string]*Cache{}, opened: time.Now(), hotFound: newSignal()}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.watch.init(cfg)
+	r.hearings.due = newSignal()
 	r.tracking.due = newSignal()
 	r.tracking.heard.Store(&heard{look: r.watch.latest.Load(), replaced: make(chan struct{})})
 	for _, settings := range cfg.Caches {
@@ -61,7 +63,7 @@ func Open(cfg *config.Config, src *source.Source, redis *sink.Sink) *Reader {
 		r.caches, r.byName[settings.Name] = append(r.caches, c), c
 		r.byPrefix.Add(c.template.Prefix(), c)
 	}
-	for _, job := range []func(){r.keepLooking, r.keepClock, r.keepTracking, r.keepHot} {
+	for _, job := range []func(){r.keepLooking, r.keepClock, r.keepTracking, r.keepHot, r.keepHearing} {
 		r.spawn(job)
 	}
 	return r

@@ -50,6 +50,10 @@ func (c *Cache) standingBy(l *look, memo *atomic.Pointer[standing]) *standing {
 			}
 		}
 	}
+	if s.trustedUntil > longAgo {
+		filter := l.state.Filter(server, &c.Config.Definition)
+		s.views[0][0].Filter, s.views[0][1].Filter = filter, filter
+	}
 	memo.Store(s)
 	return s
 }

@@ -19,8 +19,9 @@ var ErrNoCache = errors.New("it is no cache's key")
 type Lookup struct {
 	Key      string   `json:"key"`
 	Cache    string   `json:"cache"`
-	Redis    *Held    `json:"redis,omitempty"` // nil if it could not be read
-	MySQL    *Row     `json:"mysql,omitempty"` // the same, or the cache is opaque
+	Redis    *Held    `json:"redis,omitempty"`  // nil if it could not be read
+	MySQL    *Row     `json:"mysql,omitempty"`  // the same, or the cache is opaque
+	Filter   string   `json:"filter,omitempty"` // its answer, if the cache has one
 	Differs  Kind     `json:"differs,omitempty"`
 	Problems []string `json:"problems,omitempty"`
 }
@@ -56,6 +57,9 @@ func Look(ctx context.Context, d *deployment.Deployment, key string) (*Lookup, e
 	if r.redisErr == nil {
 		found.Redis, stored, r.redisErr = readHeld(ctx, d.Sink, t.cache.Format, key)
 	}
+	if r.redisErr == nil && t.cache.Filter != nil {
+		found.Filter, r.redisErr = askFilter(ctx, d.Sink, t.cache.Name, key)
+	}
 	if t.binding != nil && t.cache.Format != config.Opaque {
 		rows, err := t.binding.Load(ctx, []string{key})
 		if r.mysqlErr = err; err == nil {
@@ -69,6 +73,25 @@ func Look(ctx context.Context, d *deployment.Deployment, key string) (*Lookup, e
 		}
 	}
 	return found, nil
+}
+
+// askFilter gives the answer of the filter as it is now, without waiting for the stream.
+func askFilter(ctx context.Context, redis *sink.Sink, cache, key string) (string, error) {
+	state, err := redis.State(ctx)
+	if err != nil {
+		return "", err
+	}
+	f, _ := state.Filters(cache)
+	if f == nil {
+		return "not built", nil
+	}
+	switch denied, err := redis.Denies(ctx, f, []string{key}); {
+	case err != nil:
+		return "", err
+	case denied[0]:
+		return "does not exist", nil
+	}
+	return "may exist", nil
 }
 
 func readHeld(ctx context.Context, redis *sink.Sink, format config.Format, key string) (*Held, sink.Stored, error) {
