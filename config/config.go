@@ -3,6 +3,7 @@ package config
 
 import (
 	"crypto/tls"
+	"slices"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -31,6 +32,11 @@ func (c *Config) Cache(name string) *Cache {
 		}
 	}
 	return nil
+}
+
+// WritesBehind reports whether any cache has `write: behind`.
+func (c *Config) WritesBehind() bool {
+	return slices.ContainsFunc(c.Caches, func(cache *Cache) bool { return cache.Write == Behind })
 }
 
 // Console configures the read-only console.

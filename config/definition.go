@@ -93,9 +93,9 @@ func (d *Definition) Template() (*schema.Template, error) {
 	return schema.ParseTemplate(d.Key, d.Format != Opaque)
 }
 
-// Rewrites reports whether the stream stores values. It never does where writes are
-// buffered, or the echo of an older flush could hide a newer write.
-func (d *Definition) Rewrites() bool { return d.Mode == Rewrite && d.Write != Behind }
+// Rewrites reports whether the stream stores values. It never does for a cache that
+// takes writes, or the echo of an older write could hide a newer one.
+func (d *Definition) Rewrites() bool { return d.Mode == Rewrite && d.Write == "" }
 
 // Caches reports whether a column is part of the cached value.
 func (d *Definition) Caches(column string) bool {

@@ -19,7 +19,9 @@ var ErrInUse = errors.New("another process has it open")
 func Open(dir string, options *pebble.Options, log *slog.Logger) (*pebble.DB, error) {
 	// In older formats a damaged log looks like its end, and synced writes vanish without an error.
 	options.FormatMajorVersion = pebble.FormatValueSeparation
-	options.Logger = logger{log}
+	if options.Logger == nil {
+		options.Logger = logger{log}
+	}
 	options.EnsureDefaults()
 	err := options.FS.MkdirAll(dir, 0o700)
 	var db *pebble.DB

@@ -48,9 +48,10 @@ func driverSettings(dsn *mysql.Config) (*mysql.Config, error) {
 // connector makes the connections of one pool.
 type connector struct {
 	driver.Connector
-	settings *mysql.Config
-	newest   *newest
-	forLoads bool
+	settings  *mysql.Config
+	newest    *newest
+	forLoads  bool
+	forWrites bool
 }
 
 // Connect implements driver.Connector.
@@ -62,11 +63,13 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 		return nil, c.explain(err)
 	}
 	conn := &connection{driverConn: raw.(driverConn), made: time.Now(), newest: c.newest}
-	mode := controlMode
+	mode, more := controlMode, []string{setIsolation}
 	if c.forLoads {
 		mode = loadMode
+	} else if c.forWrites {
+		mode, more = writeMode, append(more, setWrites)
 	}
-	if err := conn.begin(ctx, mode); err != nil {
+	if err := conn.begin(ctx, append(more, fmt.Sprintf(setSession, mode))); err != nil {
 		_ = raw.Close()
 		return nil, c.explain(err)
 	}
@@ -118,8 +121,8 @@ type connection struct {
 }
 
 // begin sets the session up, and learns the server's ID.
-func (c *connection) begin(ctx context.Context, mode string) error {
-	for _, statement := range []string{fmt.Sprintf(setSession, mode), setIsolation} {
+func (c *connection) begin(ctx context.Context, statements []string) error {
+	for _, statement := range statements {
 		if _, err := c.ExecContext(ctx, statement, nil); err != nil {
 			return err
 		}

@@ -76,29 +76,32 @@ func (in *inspection) checkReplication(ctx context.Context) error {
 	return nil
 }
 
-// checkHeartbeat prepares statements and does not run them, which tries the grants and writes nothing.
 func (in *inspection) checkHeartbeat(ctx context.Context) error {
 	if in.server.GTIDs {
 		return nil
 	}
 	table := Heartbeat.SQL()
-	for _, text := range []string{
-		"CREATE TABLE IF NOT EXISTS " + table + " (id INT)",
-		"SELECT 1 FROM " + table,
-		"INSERT INTO " + table + " VALUES ()",
-		"UPDATE " + table + " SET id = NULL",
-	} {
+	denied, err := in.anyDenied(ctx, "CREATE TABLE IF NOT EXISTS "+table+" (id INT)", "SELECT 1 FROM "+table,
+		"INSERT INTO "+table+" VALUES ()", "UPDATE "+table+" SET id = NULL")
+	if denied {
+		in.fatal("without MySQL's GTIDs cachesync writes a heartbeat row to "+Heartbeat.String()+", which "+in.account+" may not do",
+			"GRANT CREATE, SELECT, INSERT, UPDATE ON "+schema.Quote(Heartbeat.DB)+".* TO "+in.account+";")
+	}
+	return err
+}
+
+// anyDenied prepares statements and does not run them, which tries the grants and writes nothing.
+func (in *inspection) anyDenied(ctx context.Context, statements ...string) (bool, error) {
+	for _, text := range statements {
 		statement, err := in.source.control.PrepareContext(ctx, text)
 		switch {
 		case err == nil:
 			_ = statement.Close() // nothing was run, so nothing can be lost
 		case isDenied(err):
-			in.fatal("without MySQL's GTIDs cachesync writes a heartbeat row to "+Heartbeat.String()+", which "+in.account+" may not do",
-				"GRANT CREATE, SELECT, INSERT, UPDATE ON "+schema.Quote(Heartbeat.DB)+".* TO "+in.account+";")
-			return nil
+			return true, nil
 		case serverCode(err) == 0: // any other answer came after the grant was checked
-			return err
+			return false, err
 		}
 	}
-	return nil
+	return false, nil
 }

@@ -73,19 +73,25 @@ func newLoader(source *Source, b *Binding) *loader {
 
 // selectKeys reads every shard in one statement, and so in one snapshot: a row that moves between two is not missed.
 func selectKeys(tables []*schema.Table, list string, key []*schema.Column, size int) string {
-	condition := schema.Quote(key[0].Name) + " IN (" + repeat(comparand(key[0]), ", ", size) + ")"
-	if len(key) > 1 { // not (a, b) IN (...), for which servers use the index in some cases only
-		equalities := make([]string, len(key))
-		for i, c := range key {
-			equalities[i] = schema.Quote(c.Name) + " = " + comparand(c)
-		}
-		condition = repeat(strings.Join(equalities, " AND "), " OR ", size)
-	}
+	condition := Matching(key, size)
 	selects := make([]string, len(tables))
 	for i, table := range tables {
 		selects[i] = "SELECT " + list + " FROM " + table.Name.SQL() + " WHERE " + condition
 	}
 	return strings.Join(selects, " UNION ALL ")
+}
+
+// Matching returns the condition for a number of keys. Its arguments are each key's fields in turn.
+func Matching(key []*schema.Column, size int) string {
+	if len(key) == 1 && size > 1 {
+		return schema.Quote(key[0].Name) + " IN (" + repeat(comparand(key[0]), ", ", size) + ")"
+	}
+	// Not (a, b) IN (...), for which servers use the index in some cases only.
+	equalities := make([]string, len(key))
+	for i, c := range key {
+		equalities[i] = schema.Quote(c.Name) + " = " + comparand(c)
+	}
+	return repeat(strings.Join(equalities, " AND "), " OR ", size)
 }
 
 // comparand is what a key column is compared with. Text that the column's character

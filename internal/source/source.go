@@ -29,6 +29,7 @@ type Source struct {
 	samples *sql.DB // its connections are young, so they go where the DSN leads now
 	fresh   *sql.DB // keeps no connection
 	loads   *sql.DB // used only through load
+	writes  *sql.DB
 	limit   *limit
 
 	newest newest
@@ -59,12 +60,12 @@ func Open(cfg config.MySQL) (*Source, error) {
 	s.loads = pool(true, cfg.MaxLoads, pooledLifetime)
 	s.fresh = pool(false, maxControlConnections, pooledLifetime)
 	s.fresh.SetMaxIdleConns(0)
-	return s, nil
+	return s, s.openWrites(settings)
 }
 
 // Close closes the connections.
 func (s *Source) Close() error {
-	return errors.Join(s.control.Close(), s.samples.Close(), s.fresh.Close(), s.loads.Close())
+	return errors.Join(s.control.Close(), s.samples.Close(), s.fresh.Close(), s.loads.Close(), s.writes.Close())
 }
 
 // Reconnect gives up the pooled connections. When one has gone silent, as behind a
