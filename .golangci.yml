@@ -175,6 +175,7 @@ linters:
             - github.com/cachesync/cachesync/internal/fill
             - github.com/cachesync/cachesync/internal/local
             - github.com/cachesync/cachesync/internal/reader
+            - github.com/cachesync/cachesync/internal/write
             - github.com/cachesync/cachesync/cache
         buffer:
           files: ["${config-path}/buffer/**", "!$test"]
@@ -191,6 +192,11 @@ linters:
             - github.com/cachesync/cachesync/internal/fill
             - github.com/cachesync/cachesync/cdc
             - github.com/cachesync/cachesync/pipeline
+            - github.com/cachesync/cachesync/internal/disk
+            - github.com/cachesync/cachesync/internal/health
+            - github.com/cachesync/cachesync/internal/pace
+            - github.com/cachesync/cachesync/internal/reader
+            - github.com/cachesync/cachesync/internal/write
             - github.com/cachesync/cachesync/cache
             - github.com/cachesync/cachesync/buffer
         binlog:
@@ -205,6 +211,7 @@ linters:
             - "${config-path}/internal/source/**"
             - "${config-path}/sink/**"
             - "${config-path}/internal/fill/**"
+            - "${config-path}/internal/write/**"
             - "${config-path}/cache/**"
             - "!$test"
           deny:

@@ -47,6 +47,9 @@ type Options struct {
 
 	// SawOwner, if set, is told the address of another process that owns the writes.
 	SawOwner func(address string)
+
+	// Forget, if set, drops a key from this process's local tier, which may not have heard yet that it was deleted.
+	Forget func(cache, key string)
 }
 
 // Buffer is one store and its flusher. It is safe for concurrent use.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/internal/write"
 	"github.com/cachesync/cachesync/schema"
 )
@@ -18,8 +19,9 @@ type job struct {
 	done  chan struct{}
 }
 
-// item is a write, or with no Command a read.
+// item is a write, or a read of a Request's key.
 type item struct {
+	read bool
 	write.Request
 	write.Result
 	value schema.Value
@@ -70,7 +72,7 @@ func (b *Buffer) Write(ctx context.Context, requests []write.Request) []write.Re
 }
 
 // Read returns each key's row with its pending writes. Keys that have none are left to ordinary.
-func (b *Buffer) Read(ctx context.Context, cache *config.Cache, keys []string, ordinary write.Read) ([]schema.Value, error) {
+func (b *Buffer) Read(ctx context.Context, cache *config.Cache, keys []string, ordinary reader.ReadFunc) ([]schema.Value, error) {
 	mine, err := b.answersFor(keys)
 	if err != nil {
 		return nil, err
@@ -79,7 +81,7 @@ func (b *Buffer) Read(ctx context.Context, cache *config.Cache, keys []string, o
 	var others []string
 	for i, key := range keys {
 		if mine[i] {
-			items = append(items, item{Request: write.Request{Cache: cache, Key: key}})
+			items = append(items, item{read: true, Request: write.Request{Cache: cache, Key: key}})
 		} else {
 			others = append(others, key)
 		}

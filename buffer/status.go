@@ -1,10 +1,25 @@
 package buffer
 
 import (
+	"context"
 	"time"
 
 	"github.com/cachesync/cachesync/internal/write"
 )
+
+// Look asks MySQL how far the store is flushed, which one that was not closed may not know.
+func (b *Buffer) Look(ctx context.Context) error {
+	unlock, err := b.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	books, err := b.readBooks(ctx)
+	if err != nil {
+		return err
+	}
+	return b.advance(books.sequence)
+}
 
 // Status returns the buffer's state.
 func (b *Buffer) Status() (write.Status, error) {

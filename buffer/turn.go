@@ -122,7 +122,7 @@ func (b *Buffer) serve(t *turn, it *item) (err error) {
 	switch {
 	case r.target == nil:
 		return write.Unavailable(r.failure)
-	case it.Command == "":
+	case it.read:
 		it.value, it.whole, err = r.target.Value(&b.rows.arena, r.Row)
 		return err
 	}

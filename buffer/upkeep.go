@@ -134,6 +134,9 @@ func (b *Buffer) evict(ctx context.Context, entries []*entry) error {
 		if err := b.Sink.Delete(ctx, definition, keys[name]); err != nil {
 			return err
 		}
+		for i := 0; b.Forget != nil && i < len(keys[name]); i++ {
+			b.Forget(name, keys[name][i])
+		}
 	}
 	return nil
 }

@@ -17,12 +17,13 @@ import (
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/internal/source"
+	"github.com/cachesync/cachesync/internal/write"
 	"github.com/cachesync/cachesync/sink"
 )
 
 var (
 	// ErrNotFound says that no row has the key. A loader returns it to have that remembered.
-	ErrNotFound = errors.New("no such row")
+	ErrNotFound = write.ErrNoRow
 
 	// ErrBusy says that a read waited mysql.load_wait for its turn, or for another's
 	// load, in vain. The row may well exist.
@@ -36,6 +37,7 @@ type Client struct {
 	source *source.Source
 	sink   *sink.Sink
 	reader *reader.Reader
+	writes *write.Router
 }
 
 // Open reads the daemon's configuration file, and fills the local tiers that have
@@ -51,6 +53,8 @@ func Open(ctx context.Context, path string) (*Client, error) {
 	}
 	c.sink = sink.Open(cfg.Name, cfg.Redis)
 	c.reader = reader.Open(cfg, c.source, c.sink)
+	c.writes = write.NewRouter(cfg, c.source, c.sink)
+	c.writes.Intercept(c.reader)
 	if err = c.reader.CatchUp(ctx); err == nil {
 		if problem := c.reader.Problem(); sink.IsRefused(problem) {
 			err = problem
@@ -72,5 +76,6 @@ func (c *Client) Wait(ctx context.Context) error { return c.reader.Wait(ctx) }
 // Close fails the reads that are under way, and closes the connections.
 func (c *Client) Close() error {
 	c.reader.Close()
+	c.writes.Close()
 	return errors.Join(c.source.Close(), c.sink.Close())
 }

@@ -61,7 +61,8 @@ type field struct {
 	decode decoder
 }
 
-func rowDecoder(t reflect.Type) decoder {
+// fieldFinder returns a function that gives a column's field in a struct, or nil.
+func fieldFinder(t reflect.Type) func(column []byte) *field {
 	exact, loose := map[string]*field{}, map[string]*field{}
 	fields := reflect.VisibleFields(t)
 	slices.SortStableFunc(fields, func(a, b reflect.StructField) int { return len(b.Index) - len(a.Index) }) // the outermost wins
@@ -71,14 +72,22 @@ func rowDecoder(t reflect.Type) decoder {
 			loose[string(fold(nil, []byte(name)))] = exact[name]
 		}
 	}
+	return func(column []byte) *field {
+		if f := exact[string(column)]; f != nil {
+			return f
+		}
+		var room [64]byte
+		return loose[string(fold(room[:0], column))]
+	}
+}
+
+func rowDecoder(t reflect.Type) decoder {
+	find := fieldFinder(t)
 	return func(d *jx.Decoder, v reflect.Value) error {
 		return d.ObjBytes(func(d *jx.Decoder, column []byte) error {
-			f := exact[string(column)]
+			f := find(column)
 			if f == nil {
-				var room [64]byte
-				if f = loose[string(fold(room[:0], column))]; f == nil {
-					return d.Skip()
-				}
+				return d.Skip()
 			}
 			target := v
 			for _, i := range f.index {

@@ -10,6 +10,7 @@ import (
 	"github.com/cachesync/cachesync/internal/local"
 	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/internal/source"
+	"github.com/cachesync/cachesync/internal/write"
 	"github.com/cachesync/cachesync/schema"
 )
 
@@ -17,7 +18,9 @@ import (
 // which the caller may change. It is safe for concurrent use.
 type Cache[T any] struct {
 	raw    *reader.Cache
+	writes *write.Router
 	decode decoder
+	encode encoder
 
 	copyable bool   // a decoded value can be kept, and copied for each caller
 	unshare  cloner // nil if assignment is such a copy
@@ -38,7 +41,7 @@ func For[T any](c *Client, name string) (*Cache[T], error) {
 		}
 		return nil, fmt.Errorf("%s has no cache named %q; the nearest name is %q", c.config.File, name, schema.Nearest(name, names))
 	}
-	typed := &Cache[T]{raw: raw, decode: valueDecoder(reflect.TypeFor[T]())}
+	typed := &Cache[T]{raw: raw, writes: c.writes, encode: rowEncoder(reflect.TypeFor[T]()), decode: valueDecoder(reflect.TypeFor[T]())}
 	typed.unshare, typed.copyable = clonerOf(reflect.TypeFor[T](), nil)
 	return typed, nil
 }

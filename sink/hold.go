@@ -14,14 +14,9 @@ import (
 // holdMark starts a side key that the owner of the write-behind buffer holds. To a reader it is a lease.
 const holdMark = "W"
 
-const (
-	// HoldLife is how long a hold lasts unless it is taken again.
-	HoldLife = 3 * time.Second
-
-	// shownLife is the TTL of a value that may not be in MySQL yet, so that no fault can make
-	// it last. It outlives the hold, or readers would wait for a load that nobody is making.
-	shownLife = 5 * time.Second
-)
+// HoldLife is how long a hold lasts unless it is taken again. A value that is shown outlives
+// it, or readers would wait for a load that nobody is making.
+const HoldLife = 3 * time.Second
 
 // Holder is how the buffer's owner learns that a row it remembers has changed. It holds the
 // key's side key, as a lease that it keeps, and every change to the row deletes that.
@@ -91,7 +86,7 @@ func (h *Holder) Show(ctx context.Context, values []Shown) error {
 		for _, i := range group {
 			shown := &values[i]
 			c.keys = append(c.keys, shown.Key, h.sink.sideKey(shown.Key))
-			c.args = appendStore(c.args, &config.Definition{Format: shown.Format, TTL: shownLife}, shown.Key, shown.Value)
+			c.args = appendStore(c.args, &config.Definition{Format: shown.Format, TTL: ProvisionalTTL}, shown.Key, shown.Value)
 		}
 		calls = append(calls, c)
 	}

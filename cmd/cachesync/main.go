@@ -63,6 +63,7 @@ func execute(ctx context.Context) (exitCode int) {
 		a.checkpointCommand(),
 		a.filterCommand(),
 		a.waitCommand(),
+		a.bufferCommand(),
 	)
 
 	cmd, err := root.ExecuteContextC(ctx)

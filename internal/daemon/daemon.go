@@ -15,6 +15,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cachesync/cachesync/buffer"
 	"github.com/cachesync/cachesync/internal/await"
 	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/gateway"
@@ -52,7 +53,8 @@ type daemon struct {
 	monitor  *health.Monitor
 	sweeper  *sweep.Sweeper
 	pipeline *pipeline.Pipeline
-	gateway  *gateway.Gateway // nil without that role
+	gateway  *gateway.Gateway              // nil without that role
+	buffer   atomic.Pointer[buffer.Buffer] // nil while this process has none open
 
 	unready  atomic.Int64 // how many parts have yet to say that they are ready
 	stopping atomic.Bool
@@ -65,6 +67,8 @@ func Run(ctx context.Context, dep *deployment.Deployment, options Options) error
 	d.sweeper = sweep.New(d.Source, d.Sink, d.monitor)
 	d.sweeper.Audit(d.Config.Caches)
 	d.pipeline = &pipeline.Pipeline{Config: d.Config, Source: d.Source, Sink: d.Sink, Monitor: d.monitor, Node: d.name, Background: d.background()}
+
+	defer d.closeBuffer()
 
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()

@@ -15,6 +15,7 @@ import (
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/internal/status"
+	"github.com/cachesync/cachesync/internal/write"
 )
 
 const preloadWaitsFor = 30 * time.Second
@@ -23,10 +24,13 @@ const preloadWaitsFor = 30 * time.Second
 // finish returns once the requests under way have been answered.
 func (d *daemon) startGateway(ctx context.Context, group *errgroup.Group) (finish func()) {
 	if !d.has(Gateway) {
-		return func() {}
+		return d.startBuffer(ctx, group, nil)
 	}
 	reads := reader.Open(d.Config, d.Source, d.Sink)
-	d.gateway = gateway.New(gateway.Options{Config: d.Config, Reader: reads, Version: d.Version})
+	writes := write.NewRouter(d.Config, d.Source, d.Sink)
+	writes.Intercept(reads)
+	d.gateway = gateway.New(gateway.Options{Config: d.Config, Reader: reads, Writes: writes, Version: d.Version})
+	handOver := d.startBuffer(ctx, group, d.gateway)
 
 	ctx, stop := context.WithCancel(ctx)
 	jobs, ctx := errgroup.WithContext(ctx)
@@ -59,9 +63,11 @@ func (d *daemon) startGateway(ctx context.Context, group *errgroup.Group) (finis
 	})
 	group.Go(func() error {
 		defer reads.Close()
+		defer writes.Close()
 		return jobs.Wait()
 	})
 	return func() {
+		handOver() // while the gateway still answers, or others would take this process for dead
 		stop()
 		_ = jobs.Wait() // the group has the error
 	}

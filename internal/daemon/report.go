@@ -23,6 +23,7 @@ func (d *daemon) report(ctx context.Context) error {
 		node.Capturing, node.Partitions = stats.Capturing.Load(), stats.Partitions.Load()
 		node.Captured, node.Applied, node.Resyncs = stats.Captured.Load(), applied, d.sweeper.Sweeps.Load()
 		d.reportGateway(&node)
+		d.reportBuffer(&node)
 		node.Audits = d.sweeper.Audits()
 		node.Problems = d.monitor.Problems()
 		_ = node.Publish(ctx, d.Sink, reportLife) // the jobs that need Redis say when it is down

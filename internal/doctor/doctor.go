@@ -121,7 +121,9 @@ func (e *exam) checkMySQL(ctx context.Context) {
 	e.checked = "MySQL " + server.Version
 	findings, err := e.Source.Inspect(ctx, e.Definitions())
 	e.failed("settings and grants", err)
-	for _, f := range findings {
+	writing, err := e.Source.InspectWriting(ctx, e.Config.Caches)
+	e.failed("the grants for writing", err)
+	for _, f := range append(findings, writing...) {
 		severity := Warning
 		if f.Fatal {
 			severity = Error

@@ -29,6 +29,7 @@ type client struct {
 	in      *resp.Reader
 	out     *resp.Writer
 	pending []call
+	writes  *writeGroup     // those of the pending calls
 	one     [1]schema.Value // spares a local hit an allocation
 
 	id          int64

@@ -24,6 +24,7 @@ func commandTable() map[string]*command {
 		rowCommands(),
 		filterCommands(),
 		writeCommands(),
+		ownerCommands(),
 	) {
 		table[cmd.name] = &cmd
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/reader"
+	"github.com/cachesync/cachesync/internal/write"
 )
 
 const acceptAgainAfter = 50 * time.Millisecond
@@ -21,6 +22,7 @@ const acceptAgainAfter = 50 * time.Millisecond
 type Options struct {
 	Config  *config.Config
 	Reader  *reader.Reader
+	Writes  *write.Router
 	Version string
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/internal/testserver"
+	"github.com/cachesync/cachesync/internal/write"
 )
 
 func TestMain(m *testing.M) { testserver.Main(m) }
@@ -79,7 +80,7 @@ caches:
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testserver.Must(t, err)
 
-	f := &fixture{Gateway: New(Options{Config: cfg, Reader: reads}), t: t, source: d.Source, addr: listener.Addr().String()}
+	f := &fixture{Gateway: New(Options{Config: cfg, Reader: reads, Writes: write.NewRouter(cfg, d.Source, d.Sink)}), t: t, source: d.Source, addr: listener.Addr().String()}
 	f.limits = limits
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup

@@ -96,14 +96,14 @@ func (s *Source) InspectWriting(ctx context.Context, caches []*config.Cache) (fi
 		return nil, nil
 	}
 	in := inspection{source: s}
-	if in.account, err = s.account(ctx); err != nil {
+	if in.account, err = s.Account(ctx); err != nil {
 		return nil, err
 	}
 	books := Buffers.SQL()
 	denied, err := in.anyDenied(ctx, "CREATE TABLE IF NOT EXISTS "+books+" (id INT)", "SELECT 1 FROM "+books,
 		"INSERT INTO "+books+" VALUES ()", "UPDATE "+books+" SET sequence = 0", "DELETE FROM "+books)
 	if denied {
-		in.warn("writing keeps its books in database "+Buffers.DB+", which "+in.account+" may not change",
+		in.fatal("writing keeps its books in database "+Buffers.DB+", which "+in.account+" may not change",
 			"GRANT CREATE, SELECT, INSERT, UPDATE, DELETE ON "+schema.Quote(Buffers.DB)+".* TO "+in.account+";")
 	}
 	for i := 0; i < len(caches) && err == nil; i++ {
@@ -127,7 +127,7 @@ func (in *inspection) checkWritable(ctx context.Context, cache *config.Cache) er
 	}
 	denied, err := in.anyDenied(ctx, statements...)
 	if denied {
-		in.warn("cache "+cache.Name+" takes writes, and "+in.account+" may not make them", "GRANT "+grants+" ON "+table+" TO "+in.account+";")
+		in.fatal("cache "+cache.Name+" takes writes, and "+in.account+" may not make them", "GRANT "+grants+" ON "+table+" TO "+in.account+";")
 	}
 	return err
 }

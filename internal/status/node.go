@@ -12,6 +12,7 @@ import (
 	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/internal/sweep"
+	"github.com/cachesync/cachesync/internal/write"
 	"github.com/cachesync/cachesync/sink"
 )
 
@@ -35,7 +36,9 @@ type Node struct {
 	Gateway *gateway.Stats          `json:"gateway,omitempty"`
 	Reads   map[string]reader.Stats `json:"reads,omitempty"` // through the gateway, by cache
 
-	Audits   []sweep.Audit    `json:"audits,omitempty"`
+	Audits []sweep.Audit `json:"audits,omitempty"`
+	Buffer *write.Status `json:"buffer,omitempty"`
+
 	Problems []health.Problem `json:"problems"`
 }
 

@@ -61,6 +61,7 @@ func Collect(ctx context.Context, d *deployment.Deployment) *Report {
 		c.addCaches,
 		c.addHotKeys,
 		c.addFilters,
+		c.addBuffers,
 	} {
 		section(ctx)
 	}

@@ -20,6 +20,7 @@ func (r *Report) Print(w io.Writer) {
 	for _, table := range [][][]string{
 		r.nodeRows(),
 		r.cacheRows(),
+		r.bufferRows(),
 		r.auditRows(),
 		r.hotKeyRows(),
 		filterRows(r.Filters),

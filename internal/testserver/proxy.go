@@ -123,6 +123,9 @@ func (p *Proxy) Release() {
 	p.update(func() { p.silent = false })
 }
 
+// Pass delivers what was held in one direction, and goes on holding the other.
+func (p *Proxy) Pass(direction Direction) { p.eachLink(func(l *link) { l.held &^= direction }) }
+
 // Pending counts the bytes that were received and are not yet delivered.
 func (p *Proxy) Pending() (size int) {
 	p.eachLink(func(l *link) { size += l.pending })

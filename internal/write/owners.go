@@ -30,7 +30,10 @@ type absence struct {
 
 func (a absence) Unwrap() error { return a.error }
 
-var errVacant = errors.New("no process owns the write buffer: start `cachesync run` with the gateway role and gateway.listen")
+var (
+	errVacant   = errors.New("no process owns the write buffer: start `cachesync run` with the gateway role and gateway.listen")
+	errDraining = errors.New("a process without a gateway owns the write buffer until it has flushed it")
+)
 
 // Address returns where other processes reach a gateway, or "" if it is off.
 func Address(gateway config.Gateway) string {
@@ -59,27 +62,29 @@ type owners struct {
 }
 
 func (o *owners) find(ctx context.Context) (*remote, error) {
-	o.mu.Lock()
-	owner, absent := o.current, o.absent
-	lapsed := time.Since(o.since) >= Vacancy
-	ask := lapsed && (absent != nil || o.doubted || owner == nil)
-	o.mu.Unlock()
-	if ask {
-		_, _, _ = o.asking.Do("", func() (any, error) { o.ask(ctx); return nil, nil })
+	for began := time.Now(); ; o.ask(ctx) {
 		o.mu.Lock()
-		owner, absent = o.current, o.absent
+		owner, absent := o.current, o.absent
+		trusted := began.Sub(o.since) < Vacancy || absent == nil && owner != nil && !o.doubted
 		o.mu.Unlock()
+		if trusted {
+			return owner, absent
+		}
 	}
-	return owner, absent
 }
 
+// ask shares one query among its callers.
 func (o *owners) ask(ctx context.Context) {
+	_, _, _ = o.asking.Do("", func() (any, error) { o.query(ctx); return nil, nil })
+}
+
+func (o *owners) query(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), findWithin)
 	defer cancel()
-	asked, address := time.Now(), ""
-	err := o.source.DB().QueryRowContext(ctx, "SELECT address FROM "+source.Owners.SQL()+" WHERE name = ?", o.config.Name).Scan(&address)
+	asked, store, address := time.Now(), "", ""
+	err := o.source.DB().QueryRowContext(ctx, "SELECT buffer, address FROM "+source.Owners.SQL()+" WHERE name = ?", o.config.Name).Scan(&store, &address)
 	if err == nil || errors.Is(err, sql.ErrNoRows) || source.IsMissing(err) {
-		o.learn(address, asked)
+		o.learn(store != "", address, asked)
 		return
 	}
 	o.mu.Lock()
@@ -93,12 +98,14 @@ func (o *owners) ask(ctx context.Context) {
 	}
 }
 
-func (o *owners) learn(address string, at time.Time) {
+func (o *owners) learn(owned bool, address string, at time.Time) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.current, o.doubted, o.absent, o.since = nil, false, absence{error: errVacant}, at
 	if address != "" {
 		o.current, o.absent = o.remote(address), nil
+	} else if owned {
+		o.absent = absence{error: errDraining}
 	}
 }
 
@@ -109,20 +116,23 @@ func (o *owners) remote(address string) *remote {
 	return o.remotes[address]
 }
 
-// judge has MySQL asked again after a call that did not reach an owner.
-func (o *owners) judge(ctx context.Context, called *remote, err error) {
+// moved takes note of a call's failure, and reports whether the owner is now known to be elsewhere.
+func (o *owners) moved(ctx context.Context, called *remote, err error) bool {
 	gone, absent := errors.AsType[absence](err)
-	if !absent && !errors.Is(err, ErrNotOwner) || ctx.Err() != nil {
-		return
+	if absent {
+		o.ask(ctx) // one that has handed over and stopped looks just like one that has died
+	} else if !errors.Is(err, ErrNotOwner) {
+		return false
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.current == called {
-		o.doubted = true
-		if absent && o.absent == nil {
-			o.absent, o.since = absence{error: gone.error}, time.Now()
-		}
+	if o.current != called {
+		return true
 	}
+	if o.doubted = true; absent {
+		o.absent, o.since = absence{error: gone.error}, time.Now()
+	}
+	return false
 }
 
 func (o *owners) close() {

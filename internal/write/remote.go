@@ -5,24 +5,29 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/schema"
 )
 
 // The commands that forwarding sends. A gateway answers them from its own buffer or not at all.
 const (
-	OwnerWrite = "CS.OWNER.WRITE" // cache id command key args…: an integer
-	OwnerRead  = "CS.OWNER.READ"  // cache key…: for each key, its JSON and items, or nothing
-	OwnerFlush = "CS.OWNER.FLUSH"
+	OwnerWrite = "cs.owner.write" // cache id command key args…: an integer
+	OwnerRead  = "cs.owner.read"  // cache key…: for each key an array of its JSON and items
+	OwnerFlush = "cs.owner.flush"
 )
 
 // FlushWithin bounds a flush that a client asks for.
 const FlushWithin = 30 * time.Second
+
+// MostForwardedKeys is how many keys one forwarded read may name.
+const MostForwardedKeys = 1000
 
 const answerWithin = 10 * time.Second
 
@@ -82,20 +87,25 @@ func appendTexts(args []any, texts []string) []any {
 	return args
 }
 
-func (r *remote) Read(ctx context.Context, cache *config.Cache, keys []string, _ Read) ([]schema.Value, error) {
-	replies, err := r.client.Do(ctx, appendTexts([]any{OwnerRead, cache.Name}, keys)...).Slice()
-	if err != nil {
-		return nil, r.explain(ctx, err)
-	}
-	values := make([]schema.Value, len(keys))
-	for i, reply := range replies[:min(len(keys), len(replies))] {
-		parts, _ := reply.([]any)
-		for n, part := range parts {
-			if text, _ := part.(string); n > 0 {
-				values[i].Items = append(values[i].Items, []byte(text))
-			} else if text != "" {
-				values[i].JSON = []byte(text)
+func (r *remote) Read(ctx context.Context, cache *config.Cache, keys []string, _ reader.ReadFunc) (values []schema.Value, err error) {
+	for some := range slices.Chunk(keys, MostForwardedKeys) {
+		replies, err := r.client.Do(ctx, appendTexts([]any{OwnerRead, cache.Name}, some)...).Slice()
+		if err != nil {
+			return nil, r.explain(ctx, err)
+		} else if len(replies) != len(some) {
+			return nil, fmt.Errorf("%s does not answer as a cachesync gateway does", r.address)
+		}
+		for _, reply := range replies {
+			var value schema.Value
+			parts, _ := reply.([]any)
+			for n, part := range parts {
+				if text, _ := part.(string); n > 0 {
+					value.Items = append(value.Items, []byte(text))
+				} else if text != "" {
+					value.JSON = []byte(text)
+				}
 			}
+			values = append(values, value)
 		}
 	}
 	return values, nil

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/source"
 )
 
 // Command is a kind of write, by its name in the gateway.
@@ -69,7 +70,7 @@ func hasKind(err error) bool {
 
 // parseError undoes the Error method of an error that begins with its kind.
 func parseError(text string) error {
-	for _, kind := range kinds {
+	for _, kind := range append([]error{source.ErrBusy}, kinds...) {
 		if rest, ok := strings.CutPrefix(text, kind.Error()); ok {
 			return fmt.Errorf("%w%s", kind, rest)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/pace"
+	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/schema"
 	"github.com/cachesync/cachesync/sink"
@@ -22,14 +23,11 @@ const (
 	longestPause  = 50 * time.Millisecond
 )
 
-// Read reads keys of a cache as if it took no writes.
-type Read func(ctx context.Context, keys []string) ([]schema.Value, error)
-
 // Buffer is the write-behind buffer, here or in another process. Its methods return
 // ErrNotOwner, having done nothing, unless it is the one that takes the deployment's writes.
 type Buffer interface {
 	Write(ctx context.Context, requests []Request) []Result
-	Read(ctx context.Context, cache *config.Cache, keys []string, ordinary Read) ([]schema.Value, error)
+	Read(ctx context.Context, cache *config.Cache, keys []string, ordinary reader.ReadFunc) ([]schema.Value, error)
 	Flush(ctx context.Context) error
 }
 
@@ -49,6 +47,25 @@ func NewRouter(cfg *config.Config, src *source.Source, redis *sink.Sink) *Router
 	}
 }
 
+// Intercept has a reader's reads of the caches that take writes reflect every acknowledged one.
+func (r *Router) Intercept(reads *reader.Reader) {
+	for _, cache := range reads.Caches() {
+		switch {
+		case cache.Config.Write == config.Behind:
+			cache.Intercept(func(ctx context.Context, keys []string) ([]schema.Value, error) {
+				return r.read(ctx, cache.Config, keys, cache.ReadThrough)
+			})
+		case cache.Config.Write == config.Through && cache.Config.Local != nil:
+			cache.Intercept(func(ctx context.Context, keys []string) ([]schema.Value, error) {
+				if err := reads.CatchUp(ctx); err != nil { // word of another process's write may be on its way
+					return nil, err
+				}
+				return cache.ReadThrough(ctx, keys)
+			})
+		}
+	}
+}
+
 // Close closes the connections to other processes.
 func (r *Router) Close() { r.owners.close() }
 
@@ -64,7 +81,7 @@ func (r *Router) Local() Buffer {
 }
 
 // Learn tells the router the owner's address, so that it need not ask MySQL, which may be down by then.
-func (r *Router) Learn(address string) { r.owners.learn(address, time.Now()) }
+func (r *Router) Learn(address string) { r.owners.learn(true, address, time.Now()) }
 
 // route calls the owner's buffer. It waits out a handover, and gives up on an absent owner after patience.
 func (r *Router) route(ctx context.Context, patience time.Duration, call func(Buffer) error) error {
@@ -77,8 +94,9 @@ func (r *Router) route(ctx context.Context, patience time.Duration, call func(Bu
 		}
 		var owner *remote
 		if owner, failure = r.owners.find(ctx); failure == nil {
-			failure = call(owner)
-			r.owners.judge(ctx, owner, failure)
+			if failure = call(owner); r.owners.moved(ctx, owner, failure) {
+				return false, nil
+			}
 		}
 		if errors.Is(failure, ErrNotOwner) {
 			answered = time.Now()
@@ -106,7 +124,7 @@ func (r *Router) Write(ctx context.Context, requests []Request) []Result {
 			}
 			results = append(results, r.writeBehind(ctx, rest)...)
 		default:
-			results = append(results, Result{Err: invalid("cache %s takes no writes: give it `write: behind` or `write: through`", cache.Name)})
+			results = append(results, Result{Err: fmt.Errorf("cache %s has no `write:`: change the row in MySQL, and the cache follows", cache.Name)})
 		}
 	}
 	return results
@@ -147,9 +165,9 @@ func withIDs(requests []Request) []Request {
 	return requests
 }
 
-// Read reads a write-behind cache at its owner, the only process that knows of pending writes.
+// read reads a write-behind cache at its owner, the only process that knows of pending writes.
 // While there is none, or it does not answer, MySQL's rows are the best that can be had.
-func (r *Router) Read(ctx context.Context, cache *config.Cache, keys []string, ordinary Read) (values []schema.Value, err error) {
+func (r *Router) read(ctx context.Context, cache *config.Cache, keys []string, ordinary reader.ReadFunc) (values []schema.Value, err error) {
 	err = r.route(ctx, 0, func(buffer Buffer) (err error) {
 		values, err = buffer.Read(ctx, cache, keys, ordinary)
 		return err
@@ -181,7 +199,7 @@ func (noBuffer) Write(_ context.Context, requests []Request) []Result {
 	return failAll(len(requests), ErrNotOwner)
 }
 
-func (noBuffer) Read(context.Context, *config.Cache, []string, Read) ([]schema.Value, error) {
+func (noBuffer) Read(context.Context, *config.Cache, []string, reader.ReadFunc) ([]schema.Value, error) {
 	return nil, ErrNotOwner
 }
 

@@ -93,7 +93,7 @@ func (t *Target) Check(request *Request, r Row) (change *Change, answer int64, e
 	change = &Change{Cache: t.Cache.Name, Key: request.Key, Table: t.table.Name, Kind: Update, Where: where}
 	switch command, args := request.Command, request.Args; {
 	case command == Del && !t.Cache.Deletes:
-		return nil, 0, invalid("DEL would delete a row of %s: allow that with `deletes: true` on cache %s", t.table.Name, t.Cache.Name)
+		return nil, 0, NoDeletes(t.Cache)
 	case command == Set && !possible:
 		return nil, 0, invalid("no row of %s can have this key: write its fields as MySQL would return them", t.table.Name)
 	case command == Set && len(args) == 1:
@@ -114,7 +114,7 @@ func (t *Target) Check(request *Request, r Row) (change *Change, answer int64, e
 	case command == HIncrBy && len(args) == 2:
 		answer, err = t.checkIncrement(change, args[0], args[1], r)
 	default:
-		err = invalid("wrong number of arguments for %s", command)
+		err = invalid("%.16q with %d arguments is no write", command, len(args))
 	}
 	if err == nil {
 		err = t.checkWhole(change, r)
@@ -123,6 +123,11 @@ func (t *Target) Check(request *Request, r Row) (change *Change, answer int64, e
 		return nil, 0, err
 	}
 	return change, answer, nil
+}
+
+// NoDeletes is the refusal of DEL by a cache that does not allow it.
+func NoDeletes(cache *config.Cache) error {
+	return invalid("DEL would delete a row of %s: allow that with `deletes: true` on cache %s", cache.Table, cache.Name)
 }
 
 func (t *Target) checkWhole(change *Change, r Row) error {
