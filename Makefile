@@ -7,10 +7,14 @@ GO_TEST   = go test -parallel 4 -timeout 30m $(TESTFLAGS)
 # Each entry of test-all is a MySQL and a Redis.
 MATRIX   ?= mysql-8.0+redis-7.0 mysql-8.4+redis-8.8 mysql-9.6+valkey mariadb+redis-7.0
 
-.PHONY: build lint test test-all test-long demo bench
+.PHONY: build dist lint test test-all test-long demo bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/cachesync ./cmd/cachesync
+
+# make dist VERSION=1.2.0 PLATFORMS='linux/amd64 linux/arm64 darwin/arm64'; by default, this machine's.
+dist:
+	packaging/dist
 
 lint:
 	scripts/with golangci-lint -- golangci-lint run $(PACKAGES)

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os/exec"
 	"path/filepath"
@@ -30,7 +31,7 @@ const raceReport = "WARNING: DATA RACE"
 // Command prepares `cachesync args...` in the node's directory. The node's file is in CACHESYNC_CONFIG.
 func (n *Node) Command(args ...string) *exec.Cmd {
 	n.t.Helper()
-	cmd := exec.Command(binary(n.t), args...)
+	cmd := exec.Command(cmp.Or(n.Program, binary(n.t)), args...)
 	cmd.Dir = n.Dir
 	cmd.Env = slices.Concat(testserver.Environ(), []string{"CACHESYNC_CONFIG=" + n.ConfigFile()}, n.Environ)
 	return cmd

@@ -20,6 +20,7 @@ type Node struct {
 	Listen  string   // host:port of /healthz and the console
 	Gateway string   // host:port, if Setup.Gateway
 	Environ []string // added to the environment of the daemon and commands
+	Program string   // the binary, if not one built from this checkout
 
 	Process *testserver.Process // the daemon, as last launched
 
