@@ -24,8 +24,8 @@ import (
 const (
 	// lookEvery is how soon work is noticed that a worker in another process left in Redis.
 	lookEvery = 250 * time.Millisecond
-	// chunksAtOnce lets Redis, MySQL and this process work at the same time.
-	chunksAtOnce = 3
+	// chunksAtOnce lets Redis and MySQL work at the same time. More only adds to the lag of other changes.
+	chunksAtOnce = 2
 )
 
 // Sweeper does the background work that batches leave in Redis. One at a time is
