@@ -90,3 +90,16 @@ func TestTwoDaemonsFromOneFile(t *testing.T) {
 		wantNotes(t, e, false)
 	})
 }
+
+// No shard exists at the start, so the key's types are learnt later. The database is the DSN's own.
+func TestKeysOfADroppedDatabaseAreRemoved(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t, harness.Setup{Caches: `order: {table: "orders_*", key: "order:{id}", mode: rewrite}`})
+	e.Start()
+	e.SQL("CREATE TABLE orders_1 (id INT PRIMARY KEY); INSERT INTO orders_1 VALUES (1)")
+	e.WantPresent()
+	e.AwaitLog("new term", "definitions changed")
+	e.SQL("DROP DATABASE " + e.DB.Name)
+	e.Wait()
+	wantKeys(t, e, "order:*")
+}

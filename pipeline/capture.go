@@ -65,11 +65,7 @@ func (c *capture) run(ctx context.Context, r route) error {
 	group.Go(func() error {
 		defer close(deliveries)
 		readErr = cdc.Run(groupCtx, options, func(changes []cdc.Change) error {
-			rows := len(changes)
-			if changes[rows-1].Kind == cdc.Mark {
-				rows--
-			}
-			c.Stats.Captured.Add(int64(rows))
+			c.note(changes, start)
 			return send(groupCtx, deliveries, delivery{changes: changes})
 		})
 		return nil // its error waits until what it has read is delivered
@@ -95,6 +91,22 @@ func (c *capture) run(ctx context.Context, r route) error {
 	return err
 }
 
+// note counts changes, and remembers the caches whose tables may have been altered.
+func (c *capture) note(changes []cdc.Change, start *start) {
+	rows := 0
+	for i := range changes {
+		if changes[i].Kind != cdc.Mark {
+			rows++
+		}
+		if changes[i].Kind == cdc.Resync {
+			for _, cache := range changes[i].Scope.Caches {
+				start.resynced.Store(cache, struct{}{})
+			}
+		}
+	}
+	c.Stats.Captured.Add(int64(rows))
+}
+
 // tick returns how often an idle stream must be marked, so that no reader takes it for a dead one.
 func (c *capture) tick() time.Duration {
 	tick := time.Second
@@ -115,6 +127,11 @@ func (c *capture) watch(ctx context.Context, start *start, saver *saver) error {
 		return err
 	} else if latest.Term == nil || latest.Term.Number != start.Term.Number {
 		return health.Restart{Reason: checkpoint.ErrSuperseded.Error()}
+	}
+	if changed, err := c.keyTypesChanged(ctx, start); err != nil {
+		return err
+	} else if changed {
+		return health.Restart{Reason: "the types of a cache's key changed"}
 	}
 	if c.withdrawMove(ctx, start, saver) != nil || start.move != nil {
 		return nil

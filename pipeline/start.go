@@ -3,10 +3,12 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/source"
 )
 
@@ -15,6 +17,8 @@ type start struct {
 	checkpoint.Record
 	server source.Server
 	move   *checkpoint.Move // the request that it follows, until that is withdrawn
+
+	resynced sync.Map // the names of the caches that were resynced since keyTypesChanged last looked
 }
 
 // start decides where to capture from, and stores a new term if that takes one.
@@ -94,12 +98,12 @@ func (c *capture) caches(ctx context.Context, last *checkpoint.Term) ([]checkpoi
 	caches := make([]checkpoint.Cache, len(c.Config.Caches))
 	for i, cache := range c.Config.Caches {
 		caches[i].Definition = cache.Definition
-		binding, err := c.Source.Bind(ctx, cache.Definition)
-		if _, unusable := errors.AsType[*source.UnusableError](err); err != nil && !unusable {
+		types, err := c.keyTypes(ctx, cache.Definition)
+		if err != nil {
 			return nil, err
 		}
-		if err == nil && binding.KeyTypes != nil {
-			caches[i].KeyTypes = string(binding.KeyTypes)
+		if types != "" {
+			caches[i].KeyTypes = types
 		} else if last != nil && last.Captures(cache.Name, cache.Fingerprint()) {
 			caches[i].KeyTypes = last.Cache(cache.Name).KeyTypes
 		}
@@ -116,4 +120,27 @@ func (c *capture) publishHistory(ctx context.Context, store *checkpoint.Store) {
 	if err != nil {
 		c.Monitor.Log.Warn("the checkpoint's history was not copied to Redis", "error", err)
 	}
+}
+
+// keyTypes returns nothing for a cache that does not fit its table, or has none yet.
+func (c *capture) keyTypes(ctx context.Context, cache config.Definition) (string, error) {
+	binding, err := c.Source.Bind(ctx, cache)
+	if _, unusable := errors.AsType[*source.UnusableError](err); unusable {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return string(binding.KeyTypes), nil
+}
+
+// keyTypesChanged reports whether the term would no longer recognise a cache's keys, were its table dropped.
+func (c *capture) keyTypesChanged(ctx context.Context, start *start) (bool, error) {
+	for _, cache := range start.Term.Caches {
+		if _, resynced := start.resynced.LoadAndDelete(cache.Name); resynced {
+			if types, err := c.keyTypes(ctx, cache.Definition); err != nil || types != "" && types != cache.KeyTypes {
+				return true, err
+			}
+		}
+	}
+	return false, nil
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"time"
 
@@ -94,6 +95,9 @@ func (c *Client) Partitions(ctx context.Context, topic string) (int, error) {
 	}
 	if errors.Is(err, kafka.UnknownTopicOrPartition) {
 		return 0, nil
+	}
+	if c.cfg.SASL != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
+		err = fmt.Errorf("the broker hung up, as some do when they have refused the user or password in kafka.sasl: %w", err)
 	}
 	return 0, explain("describe "+topic, err)
 }

@@ -59,10 +59,18 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	raw, err := c.Connector.Connect(ctx)
+	// Once the DSN's database is dropped, its caches must still be emptied.
+	homeless := serverCode(err) == codeUnknownDatabase
+	if homeless {
+		settings := c.settings.Clone()
+		settings.DBName = ""
+		without, _ := mysql.NewConnector(settings) // they were valid with it
+		raw, err = without.Connect(ctx)
+	}
 	if err != nil {
 		return nil, c.explain(err)
 	}
-	conn := &connection{driverConn: raw.(driverConn), made: time.Now(), newest: c.newest}
+	conn := &connection{driverConn: raw.(driverConn), made: time.Now(), homeless: homeless, newest: c.newest}
 	mode, more := controlMode, []string{setIsolation}
 	if c.forLoads {
 		mode = loadMode
@@ -85,7 +93,7 @@ func (c *connector) explain(err error) error {
 	switch serverCode(err) {
 	case codeAccessDenied, codeAccessDeniedNoPassword:
 		problem += fmt.Sprintf(": wrong password for user %q, or no such user from this host: correct mysql.dsn", c.settings.User)
-	case codeUnknownDatabase, codeDatabaseDenied:
+	case codeDatabaseDenied:
 		problem += fmt.Sprintf(": database %q does not exist, or user %q has no grant on it: correct mysql.dsn, or grant SELECT",
 			c.settings.DBName, c.settings.User)
 	}
@@ -115,9 +123,10 @@ type newest struct {
 // rows that no change in the stream would ever invalidate.
 type connection struct {
 	driverConn
-	server string
-	made   time.Time
-	newest *newest
+	server   string
+	made     time.Time
+	homeless bool // it has no default database, which may be back by its next use
+	newest   *newest
 }
 
 // begin sets the session up, and learns the server's ID.
@@ -144,7 +153,7 @@ func (c *connection) begin(ctx context.Context, statements []string) error {
 
 // ResetSession implements driver.SessionResetter. The pool calls it before each reuse.
 func (c *connection) ResetSession(ctx context.Context) error {
-	if since := c.newest.since.Load(); c.server != *c.newest.server.Load() || since != nil && c.made.Before(*since) {
+	if since := c.newest.since.Load(); c.homeless || c.server != *c.newest.server.Load() || since != nil && c.made.Before(*since) {
 		return driver.ErrBadConn
 	}
 	return c.driverConn.ResetSession(ctx)
