@@ -137,14 +137,15 @@ func (c *Cache[T]) of(ctx context.Context, stored schema.Value, fetched bool) (T
 
 // decoded is what a local entry was decoded to. A hash holds neither types nor NULLs, so that depends on the table.
 type decoded[T any] struct {
+	self  any // what the entry points to, here so that a hit fetches one block of memory
 	value T
-	under *source.Binding // nil unless the entry is a hash
+	under *source.Binding // nil unless the format is hash
 }
 
 // ofEntry decodes a local entry once, and from then on copies what that gave.
 func (c *Cache[T]) ofEntry(ctx context.Context, entry *local.Entry) (value T, err error) {
 	var binding *source.Binding
-	if entry.Value.Items != nil {
+	if c.raw.Config.Format == config.Hash {
 		if binding, err = c.raw.Binding(ctx); err != nil {
 			return value, err
 		}
@@ -158,7 +159,9 @@ func (c *Cache[T]) ofEntry(ctx context.Context, entry *local.Entry) (value T, er
 		keep = ours // the first type to read an entry has it
 	}
 	if value, err = c.of(ctx, entry.Value, entry.Fetched); err == nil && keep {
-		entry.Decoded.Store(new(any(&decoded[T]{c.copyOf(&value), binding})))
+		kept := &decoded[T]{value: c.copyOf(&value), under: binding}
+		kept.self = kept
+		entry.Decoded.Store(&kept.self)
 	}
 	return value, err
 }

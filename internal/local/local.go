@@ -4,26 +4,30 @@ package local
 
 import (
 	"math"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/cachesync/cachesync/schema"
 )
 
-// Entry is what Redis held for a key. But for Decoded, it never changes once it is put.
+// Entry is what Redis held for a key. Its value never changes once it is put.
+//
+// What the library's hits read comes first, and fills one cache line of an Entry's two.
 type Entry struct {
-	Value   schema.Value
-	Fetched bool          // it came from an application's loader, and is no row
-	Until   time.Duration // when it lapses, on the owner's clock
+	hits    atomic.Uint32       // for tinyLFU
+	Fetched bool                // it came from an application's loader, and is no row
+	Until   time.Duration       // when it lapses, on the owner's clock
+	Decoded atomic.Pointer[any] // lets the library decode the value once
 
-	// Decoded lets the library decode a value once.
-	Decoded atomic.Pointer[any]
+	key      string
+	shortKey [24]byte // holds key if it fits
 
-	key string
+	Value schema.Value
+	_     [16]byte
 }
 
 const (
@@ -129,7 +133,7 @@ func (t *Tier) Reserve(key string) (Reservation, bool) {
 
 // Put adds the reserved key's entry, unless the key may have been dropped since.
 func (r Reservation) Put(key string, e *Entry) {
-	e.key = strings.Clone(key)
+	e.key = unsafe.String(unsafe.SliceData(append(e.shortKey[:0], key...)), len(key))
 	s := r.contents.stripe(r.hash)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"math/rand/v2"
 	"sync"
 
 	"github.com/maypok86/otter/v2"
@@ -25,8 +26,21 @@ func newStore(policy string, size int64) store {
 // tinyLFU is W-TinyLFU. Its hits wait for no lock.
 type tinyLFU struct{ cache *otter.Cache[uint64, *Entry] }
 
+// Telling the policy of a hit costs more than the hit. It counts only to 15, so once an
+// entry has had this many, it is told of one in this many.
+const wellKnown = 16
+
 func (t tinyLFU) get(hash uint64) *Entry {
-	e, _ := t.cache.GetIfPresent(hash)
+	found, ok := t.cache.GetEntryQuietly(hash)
+	if !ok {
+		return nil
+	}
+	e := found.Value
+	if known := e.hits.Load() >= wellKnown; !known || rand.Uint32()%wellKnown == 0 {
+		if t.cache.GetIfPresent(hash); !known {
+			e.hits.Add(1)
+		}
+	}
 	return e
 }
 

@@ -78,13 +78,16 @@ func (r *Reader) Close() {
 	r.wg.Wait()
 }
 
-// spawn runs a job that Close waits for. After Close it does nothing, so whoever waits for a job must watch r.ctx too.
-func (r *Reader) spawn(job func()) {
+// spawn runs a job that Close waits for. After Close it reports false instead, so
+// whoever waits for a job must watch r.ctx too.
+func (r *Reader) spawn(job func()) bool {
 	r.spawnMu.Lock()
 	defer r.spawnMu.Unlock()
-	if r.ctx.Err() == nil {
+	open := r.ctx.Err() == nil
+	if open {
 		r.wg.Go(job)
 	}
+	return open
 }
 
 // now is the reader's clock. It reads only the monotonic one, which costs half of time.Now.

@@ -3,6 +3,7 @@ package reader
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -43,8 +44,8 @@ func (r *Reader) read(ctx context.Context, lookups []*sink.Lookup) error {
 		t.running++
 		t.mu.Unlock()
 		err := r.send(ctx, lookups)
-		if next := t.next(); next != nil {
-			r.spawn(func() { r.drive(next) })
+		if next := t.next(); next != nil && !r.spawn(func() { r.drive(next) }) {
+			r.drive(next) // which fails it
 		}
 		return err
 	}
@@ -54,10 +55,12 @@ func (r *Reader) read(ctx context.Context, lookups []*sink.Lookup) error {
 	shared := t.waiting[len(t.waiting)-1]
 	shared.lookups = append(shared.lookups, lookups...)
 	t.mu.Unlock()
-	if err := r.wait(ctx, shared.done); err != nil {
-		return err
+	select {
+	case <-shared.done:
+		return shared.err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return shared.err
 }
 
 // next returns the trip that takes over a lane, or frees the lane.
@@ -77,16 +80,33 @@ func (r *Reader) drive(t *trip) {
 	for ; t != nil; t = r.trips.next() {
 		t.err = r.send(r.ctx, t.lookups)
 		close(t.done)
+		if len(t.lookups) > 1 {
+			runtime.Gosched() // those callers may be back at once, and a trip costs far more than a key
+		}
 	}
 }
 
 func (r *Reader) send(ctx context.Context, lookups []*sink.Lookup) error {
-	if r.watch.latest.Load().err != nil {
+	if r.ctx.Err() != nil {
+		return ErrClosed
+	} else if r.watch.latest.Load().err != nil {
 		return errNoRedis
 	}
-	bounded, cancel := context.WithTimeout(ctx, redisTimeout)
-	defer cancel()
-	return r.judge(ctx, r.sink.Read(bounded, lookups))
+	return r.judge(ctx, r.sink.Read(&socketDeadline{ctx, time.Now().Add(redisTimeout)}, lookups))
+}
+
+// socketDeadline bounds a round trip. go-redis hands the deadline to the socket, so it
+// needs no timer, and setting one would wake another thread on every read.
+type socketDeadline struct {
+	context.Context
+	at time.Time
+}
+
+func (s *socketDeadline) Deadline() (time.Time, bool) {
+	if sooner, ok := s.Context.Deadline(); ok && sooner.Before(s.at) {
+		return sooner, true
+	}
+	return s.at, true
 }
 
 // judge turns an error of Redis into errNoRedis, unless the caller's context is to blame.
