@@ -14,9 +14,9 @@ import (
 func hotCopies(b *bench) {
 	db := newItems(b)
 	db.Run(b, insertItems(1, 1))
-	for _, copies := range []string{"null", "2"} {
+	for _, hot := range []string{"true", "{copies: 2}"} {
 		testserver.Must(b, testserver.Run(func(t testserver.T) {
-			e := harness.New(t, harness.Setup{DB: db, Masters: 3, Caches: `item: {table: items, key: "item:{id}", hot: {copies: ` + copies + `}}`})
+			e := harness.New(t, harness.Setup{DB: db, Masters: 3, Caches: `item: {table: items, key: "item:{id}", hot: ` + hot + `}`})
 			e.Start()
 			e.Wait()
 			items := openItems(t, e.Node)
@@ -36,8 +36,8 @@ func hotCopies(b *bench) {
 			for _, n := range hits {
 				shares = append(shares, fmt.Sprintf("%.0f%%", 100*n/total))
 			}
-			fmt.Fprintf(b.results, "A hot key on 3 masters, %s copies\t%s of %.0fk reads/s\t\t\t\n",
-				strings.Replace(copies, "null", "no", 1), strings.Join(shares, ", "), rate/1000)
+			fmt.Fprintf(b.results, "A hot key on 3 masters, hot: %s\t%s of %.0fk reads/s\t\t\t\n",
+				hot, strings.Join(shares, ", "), rate/1000)
 		}))
 	}
 }

@@ -2,8 +2,8 @@ package reader
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/fill"
@@ -111,12 +111,16 @@ func (c *Cache) Stats() Stats {
 }
 
 // counter is spread over cache lines, so that many cores can add to it at once.
-type counter [16]struct {
-	atomic.Uint64
+type counter [32]struct {
 	_ [56]byte
+	atomic.Uint64
 }
 
-func (c *counter) add() { c[rand.Uint32()%uint32(len(c))].Add(1) }
+// add picks a line by the address of the goroutine's stack, so that the line stays with one core.
+func (c *counter) add() {
+	var onStack byte
+	c[uint32(uintptr(unsafe.Pointer(&onStack))>>11)*0x9e3779b1>>27].Add(1)
+}
 
 func (c *counter) sum() (total uint64) {
 	for i := range c {
