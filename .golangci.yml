@@ -111,6 +111,7 @@ linters:
           list-mode: lax
           deny: *later
           allow:
+            - github.com/cachesync/cachesync/internal/pace
             - github.com/cachesync/cachesync/schema
             - github.com/cachesync/cachesync/config
             - github.com/cachesync/cachesync/checkpoint
@@ -123,6 +124,7 @@ linters:
           list-mode: lax
           deny: *later
           allow:
+            - github.com/cachesync/cachesync/internal/pace
             - github.com/cachesync/cachesync/schema
             - github.com/cachesync/cachesync/config
             - github.com/cachesync/cachesync/checkpoint

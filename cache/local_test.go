@@ -88,17 +88,17 @@ func TestPreloadByCondition(t *testing.T) {
 	a.want(3, "Cy")
 	equal(t, a.users.Stats().LocalHits, 2)
 
-	_, err := Open(t.Context(), e.NewNode(`caches: {user: {local: {preload: "nmae = 1"}}}`).ConfigFile())
+	_, err := Open(t.Context(), e.NewNode(`caches: {user: {local: {preload: "nickname = 1"}}}`).ConfigFile())
 	if err == nil || !strings.Contains(err.Error(), "preload cache user") {
 		t.Fatal(err)
 	}
 }
 
-// heat reads a user often enough to make it hot.
-func (a *app) heat(id int, name string) {
+// heat reads user 1 often enough to make it hot.
+func (a *app) heat(name string) {
 	a.t.Helper()
 	for range 30 {
-		a.want(id, name)
+		a.want(1, name)
 	}
 }
 
@@ -114,14 +114,14 @@ func TestHotKeys(t *testing.T) {
 		testserver.Must(t, e.Redis.Expire(ctx, key, 10*time.Minute).Err())
 	}
 	a.until("the key to be hot, local and resident", func() bool {
-		a.heat(1, "Ada")
+		a.heat("Ada")
 		return a.users.Stats().LocalHits > 0 && e.Redis.TTL(ctx, "user:1").Val() > 10*time.Minute
 	})
 	if left := e.Redis.TTL(ctx, "user:2").Val(); left > 10*time.Minute {
 		t.Fatalf("a key that is not hot has %v left", left)
 	}
 	e.Eventually("status to list it, and another process to preload it", func() error {
-		a.heat(1, "Ada")
+		a.heat("Ada")
 		if out := e.Try("status").Stdout; !strings.Contains(out, "user:1") || strings.Contains(out, "user:2") {
 			return errors.New(out)
 		}
@@ -145,7 +145,7 @@ func TestHotCopiesGoWithTheirKey(t *testing.T) {
 	spread := func(name string) {
 		t.Helper()
 		a.until("the key or a copy on each master", func() bool {
-			a.heat(1, name)
+			a.heat(name)
 			for _, node := range e.Cluster.Nodes {
 				if len(node.Client.Keys(ctx, "*user:1").Val()) != 1 {
 					return false
@@ -169,5 +169,5 @@ func TestHotCopiesGoWithTheirKey(t *testing.T) {
 	testserver.Must(t, e.Redis.Del(ctx, "user:1").Err()) // as if it had expired, so that a sweep does not meet it
 	e.SQL("TRUNCATE users")
 	a.wait()
-	a.heat(1, "")
+	a.heat("")
 }

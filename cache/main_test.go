@@ -123,6 +123,8 @@ func (a *app) crowd(group *errgroup.Group, readers, id int, name string) {
 func lockUsers(t *testing.T, e *harness.Env, apps ...*app) (unlock func()) {
 	for _, a := range apps {
 		a.want(-rand.IntN(1<<30), "")
+		_, err := a.users.raw.Binding(t.Context())
+		testserver.Must(t, err)
 	}
 	session := e.DB.Session(t)
 	session.Run(t, "LOCK TABLES users WRITE")

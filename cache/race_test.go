@@ -14,6 +14,7 @@ import (
 )
 
 func TestFillsRacingWritesLeaveNothingStale(t *testing.T) {
+	t.Parallel()
 	for name, masters := range map[string]int{"server": 0, "cluster": 3} {
 		t.Run(name, func(t *testing.T) {
 			e := start(t, "hot: {per_second: 1, copies: 2}", harness.Setup{Masters: masters})

@@ -111,11 +111,12 @@ func (s *socketDeadline) Deadline() (time.Time, bool) {
 
 // judge turns an error of Redis into errNoRedis, unless the caller's context is to blame.
 func (r *Reader) judge(ctx context.Context, err error) error {
-	if err == nil {
+	switch {
+	case err == nil:
 		return nil
-	} else if r.ctx.Err() != nil {
+	case r.ctx.Err() != nil:
 		return ErrClosed
-	} else if ctx.Err() != nil {
+	case ctx.Err() != nil:
 		return ctx.Err()
 	}
 	// A socket's deadline can pass a moment before the context's own timer fires.
