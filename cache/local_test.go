@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/cachesync/cachesync/e2e/harness"
 	"github.com/cachesync/cachesync/internal/reader"
 	"github.com/cachesync/cachesync/internal/testserver"
@@ -47,13 +49,19 @@ func TestAGapInTrackingEmptiesTheLocalTier(t *testing.T) {
 func TestTheLocalTierFollowsSentinel(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t, harness.Setup{Schema: usersTable, Caches: `user: {table: users, key: "user:{id}", local: true}`})
+	replica := testserver.StartRedis(t, "--replicaof", "127.0.0.1", testserver.Port(e.RedisServer.Addr))
 	sentinel := testserver.StartSentinel(t, e.RedisServer)
-	e.Configure(`redis: {url: null, sentinel: {master: ` + sentinel.Master + `, addrs: ["` + sentinel.Addr + `"]}}`)
+	e.Configure(`redis: {url: null, sentinel: {master: ` + testserver.SentinelMaster + `, addrs: ["` + sentinel.Addr + `"]}}`)
 	e.Start()
 	a := open(t, e.Node)
 	a.wait()
 	a.wantLocal(1, "Ada")
-	sentinel.Failover(t)
+	admin := redis.NewSentinelClient(&redis.Options{Addr: sentinel.Addr})
+	defer admin.Close()
+	e.Eventually("a failover to begin", func() error { return admin.Failover(t.Context(), testserver.SentinelMaster).Err() })
+	a.until("the replica to be promoted", func() bool {
+		return strings.Join(admin.GetMasterAddrByName(t.Context(), testserver.SentinelMaster).Val(), ":") == replica.Addr
+	})
 	e.SQL("UPDATE users SET name = 'Eve' WHERE id = 1")
 	a.wait()
 	a.wantLocal(1, "Eve")
