@@ -146,8 +146,7 @@ func (l *commandList) add(s *Sink, cache CacheOps, hasMSETEX bool) {
 		}
 		return
 	}
-	// A small batch is cut finer, so that even a few keys do not expire together.
-	for ops := range slices.Chunk(cache.Ops, min(expiryGroup, 1+len(cache.Ops)/16)) {
+	for ops := range slices.Chunk(cache.Ops, expiryShare(len(cache.Ops))) {
 		var set command
 		for i := range ops {
 			if ops[i].Value.Exists() {
@@ -157,14 +156,21 @@ func (l *commandList) add(s *Sink, cache CacheOps, hasMSETEX bool) {
 				set = append(set, &ops[i].Key, l.text(ops[i].Value.JSON))
 			}
 		}
-		switch ttl := lifetime(cache.Cache, ops[0].Key); {
-		case set == nil:
-		case ttl == 0:
-			set[1] = "mset"
-			l.commands = append(l.commands, set[1:])
-		default:
-			set[0], set[1] = "msetex", len(set)/2-1
-			l.commands = append(l.commands, append(set, "px", ttl))
+		if set != nil {
+			l.commands = append(l.commands, setMany(set, lifetime(cache.Cache, ops[0].Key)))
 		}
 	}
+}
+
+// expiryShare returns how many of some keys share a TTL. A few are cut finer, so that even they do not expire together.
+func expiryShare(keys int) int { return min(expiryGroup, 1+keys/16) }
+
+// setMany completes a command that has two free places, and then keys and their values.
+func setMany(set command, ttl int64) command {
+	if ttl == 0 {
+		set[1] = "mset"
+		return set[1:]
+	}
+	set[0], set[1] = "msetex", len(set)/2-1
+	return append(set, "px", ttl)
 }

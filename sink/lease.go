@@ -28,6 +28,7 @@ type Leases struct {
 	Generation string
 
 	token string
+	bulk  bool    // all were taken in one command
 	taken []int64 // by Claim: when each was won, in milliseconds on Redis's clock
 }
 
@@ -38,6 +39,14 @@ func (s *Sink) generationKey(cache string) string { return s.bookKey("generation
 // Lease takes the leases that nobody holds, on keys whose side key holds nothing else.
 func (s *Sink) Lease(ctx context.Context, cache string, keys []string) (*Leases, error) {
 	leases := newLeases()
+	if s.inBulk(len(keys)) {
+		var err error
+		if leases.bulk, err = s.leaseAll(ctx, keys, leases.token); err != nil {
+			return nil, err
+		} else if leases.bulk {
+			leases.Keys, keys = keys, nil
+		}
+	}
 	holders := make([]*redis.Cmd, len(keys))
 	pipe := s.client.Pipeline()
 	for i, key := range keys {
@@ -81,13 +90,22 @@ return filled
 
 // Fill stores each value whose lease is still held, where the view will find it, and returns how many that was.
 func (s *Sink) Fill(ctx context.Context, view *View, leases *Leases, values []schema.Value) (int, error) {
-	calls := s.callsBySlot(leases.Keys, []any{leases.token, !view.storesNotes()}, func(c *call, i int) {
+	left, err := s.fillGroups(ctx, view, leases, values)
+	if err != nil {
+		return 0, err
+	}
+	keys := make([]string, len(left))
+	for n, i := range left {
+		keys[n] = leases.Keys[i]
+	}
+	calls := s.callsBySlot(keys, []any{leases.token, !view.storesNotes()}, func(c *call, n int) {
+		i := left[n]
 		key, side := leases.Keys[i], s.sideKey(leases.Keys[i])
 		c.keys = append(c.keys, key, side)
 		c.args = appendCommands(c.args, view.fillCommands(leases, i, values[i], side))
 	})
 	replies, err := s.runAll(ctx, fillScript, calls)
-	filled := 0
+	filled := len(leases.Keys) - len(left)
 	for _, reply := range replies {
 		n, _ := reply.Int()
 		filled += n

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,6 +23,8 @@ type Sink struct {
 	client  redis.UniversalClient
 	single  *redis.Client        // nil on a cluster
 	cluster *redis.ClusterClient // nil otherwise
+
+	lacksMSETEX atomic.Bool
 
 	mu       sync.Mutex
 	topology topology

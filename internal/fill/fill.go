@@ -40,17 +40,37 @@ type Result struct {
 	Keys   []string       // those on which the lease was won; others are being loaded elsewhere, or have no row
 	Values []schema.Value // one for each of Keys
 	Stored int            // how many leases were still held afterwards
+
+	Generation string // see sink.Leases
 }
 
 // Fill loads keys and stores them. It returns sink.ErrNoFence or sink.ErrNotCaptured,
 // and stores nothing, if no stream would invalidate what it stored.
 func (f *Filler) Fill(ctx context.Context, keys []string) (Result, error) {
 	leases, err := f.Sink.Lease(ctx, f.Cache.Name, keys)
-	if err != nil || len(leases.Keys) == 0 {
+	if err != nil {
 		return Result{}, err
 	}
-	result := Result{Keys: leases.Keys}
-	err = Hold(ctx, f.Sink, leases, func() error {
+	return f.load(ctx, leases)
+}
+
+// FillMissing is Fill for those of the keys that hold neither a value nor "no such row". Unlike
+// Fill it takes over a lease that has not been renewed for patience. Others are loading held.
+func (f *Filler) FillMissing(ctx context.Context, keys []string, patience time.Duration) (result Result, held []string, err error) {
+	// No reader has this origin, so their notes do not pass for values.
+	leases, held, err := f.Sink.Claim(ctx, &sink.View{Cache: f.Cache, Origin: ":"}, keys, func(int) bool { return false }, patience)
+	if err == nil {
+		result, err = f.load(ctx, leases)
+	}
+	return result, held, err
+}
+
+func (f *Filler) load(ctx context.Context, leases *sink.Leases) (Result, error) {
+	if len(leases.Keys) == 0 {
+		return Result{}, nil
+	}
+	result := Result{Keys: leases.Keys, Generation: leases.Generation}
+	err := Hold(ctx, f.Sink, leases, func() error {
 		err := f.WithBinding(ctx, leases, func(binding *source.Binding) (err error) {
 			result.Values, err = binding.Load(ctx, leases.Keys)
 			return err
