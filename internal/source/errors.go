@@ -64,6 +64,9 @@ func serverCode(err error) uint16 {
 	return answer.Number
 }
 
+// IsRejected reports whether the server answered a statement with an error.
+func IsRejected(err error) bool { return serverCode(err) != 0 }
+
 func isDenied(err error) bool {
 	switch serverCode(err) {
 	case codeDatabaseDenied, codeTableDenied, codeColumnDenied, codePrivilegeNeeded:

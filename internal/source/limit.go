@@ -57,3 +57,16 @@ func (l *limit) acquire(ctx context.Context) error {
 }
 
 func (l *limit) release() { <-l.slots }
+
+type sparing struct{}
+
+// Sparing returns a context whose loads, all together, take at most half of the load limit.
+func Sparing(ctx context.Context) context.Context { return context.WithValue(ctx, sparing{}, true) }
+
+// SpareLoads is how many Sparing loads run at once.
+func (s *Source) SpareLoads() int { return cap(s.spare.slots) }
+
+func spareShare(cfg config.MySQL) config.MySQL {
+	cfg.MaxLoads, cfg.MaxLoadsPerSecond, cfg.LoadWait = max(1, cfg.MaxLoads/2), max(1, cfg.MaxLoadsPerSecond/2), time.Minute
+	return cfg
+}

@@ -31,6 +31,7 @@ type Source struct {
 	loads   *sql.DB // used only through load
 	writes  *sql.DB
 	limit   *limit
+	spare   *limit // the part of it that Sparing loads may take
 
 	newest newest
 
@@ -47,7 +48,7 @@ func Open(cfg config.MySQL) (*Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mysql.dsn: %w", err)
 	}
-	s := &Source{limit: newLimit(cfg)}
+	s := &Source{limit: newLimit(cfg), spare: newLimit(spareShare(cfg))}
 	pool := func(forLoads bool, size int, lifetime time.Duration) *sql.DB {
 		db := sql.OpenDB(&connector{Connector: driver, settings: settings, newest: &s.newest, forLoads: forLoads})
 		db.SetMaxOpenConns(size)
@@ -104,13 +105,25 @@ func (s *Source) Stats() Stats {
 
 // Turn waits for a turn under the load limit, which lasts until release is called, once.
 func (s *Source) Turn(ctx context.Context) (release func(), err error) {
+	release = s.limit.release
+	if ctx.Value(sparing{}) != nil {
+		if err := s.spare.acquire(ctx); err != nil {
+			return nil, err
+		}
+		defer func() {
+			if err != nil {
+				s.spare.release()
+			}
+		}()
+		release = func() { s.limit.release(); s.spare.release() }
+	}
 	if err := s.limit.acquire(ctx); err != nil {
 		if errors.Is(err, ErrBusy) {
 			s.busy.Add(1)
 		}
 		return nil, err
 	}
-	return s.limit.release, nil
+	return release, nil
 }
 
 // load runs a query as a prepared statement, under the load limit.

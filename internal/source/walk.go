@@ -31,6 +31,8 @@ type Chunk struct {
 	Keys []string // of its rows that have one
 	Rows int      // fewer than the limit only if nothing is left
 	Last Cursor   // the After of what is left; nil if there is no row
+
+	Fields [][]string // from WalkFields: the columns that each of Keys was made of
 }
 
 // Walk returns the first rows of a Range, at most limit of them, in one query under
@@ -40,6 +42,15 @@ type Chunk struct {
 // exactly once, and costs the same at any depth. A cursor lasts as long as the table's
 // primary key and its columns' types do.
 func (s *Source) Walk(ctx context.Context, b *Binding, r Range, where string, limit int) (Chunk, error) {
+	return s.walk(ctx, b, r, where, limit, false)
+}
+
+// WalkFields is Walk for a caller that needs the keys' fields, which an opaque key does not give back.
+func (s *Source) WalkFields(ctx context.Context, b *Binding, r Range, where string, limit int) (Chunk, error) {
+	return s.walk(ctx, b, r, where, limit, true)
+}
+
+func (s *Source) walk(ctx context.Context, b *Binding, r Range, where string, limit int, withFields bool) (Chunk, error) {
 	at := slices.IndexFunc(b.Tables, func(t *schema.Table) bool { return t.Name == r.Table })
 	if at < 0 {
 		return Chunk{}, changed(r.Table.String(), "it is not among the cache's tables")
@@ -68,6 +79,9 @@ func (s *Source) Walk(ctx context.Context, b *Binding, r Range, where string, li
 		var keyed bool
 		if key, keyed = template.Append(key[:0], last, w.keyFields); keyed {
 			chunk.Keys = append(chunk.Keys, string(key))
+			if withFields {
+				chunk.Fields = append(chunk.Fields, fieldTexts(last, w.keyFields))
+			}
 		}
 		return nil
 	})
@@ -86,10 +100,18 @@ func (s *Source) Walk(ctx context.Context, b *Binding, r Range, where string, li
 
 // EstimateRows returns the server's guess at the rows in a Binding's tables. It can be far off either way.
 func (s *Source) EstimateRows(ctx context.Context, b *Binding) (uint64, error) {
+	return s.EstimateRowsWhere(ctx, b, "")
+}
+
+// EstimateRowsWhere is EstimateRows for the rows that meet a condition. It is too high where no index serves that.
+func (s *Source) EstimateRowsWhere(ctx context.Context, b *Binding, where string) (uint64, error) {
+	if where != "" {
+		where = " WHERE (" + where + "\n)"
+	}
 	var total uint64
 	for _, table := range b.Tables {
 		// The optimizer's figure is current, which information_schema's is not.
-		err := eachRow(ctx, s.control, "EXPLAIN /*!80032 FORMAT=TRADITIONAL */ SELECT 1 FROM "+table.Name.SQL(), nil, func(rows *sql.Rows) error {
+		err := eachRow(ctx, s.control, "EXPLAIN /*!80032 FORMAT=TRADITIONAL */ SELECT 1 FROM "+table.Name.SQL()+where, nil, func(rows *sql.Rows) error {
 			names, err := rows.Columns()
 			if err != nil {
 				return err
