@@ -29,7 +29,7 @@ const (
 // RunApply applies this daemon's share of the topic until the context ends. It calls ready once it has joined the group.
 func (p *Pipeline) RunApply(ctx context.Context, client *broker.Client, ready func()) error {
 	terms := &terms{client: client}
-	return p.inGroup(ctx, client, client.ApplyGroup, client.Changes, func(ctx context.Context, share *broker.Share) error {
+	return p.InGroup(ctx, client, client.ApplyGroup, client.Changes, func(ctx context.Context, share *broker.Share) error {
 		ready()
 		p.Stats.Partitions.Store(int64(len(share.Committed)))
 		defer p.Stats.Partitions.Store(0)

@@ -31,7 +31,7 @@ const (
 // another daemon does. It calls ready once no later commit can be missed.
 func (p *Pipeline) RunCapture(ctx context.Context, client *broker.Client, ready func()) error {
 	capture := &capture{Pipeline: p, ready: ready}
-	return p.inGroup(ctx, client, client.CaptureGroup, client.Checkpoints, func(ctx context.Context, share *broker.Share) error {
+	return p.InGroup(ctx, client, client.CaptureGroup, client.Checkpoints, func(ctx context.Context, share *broker.Share) error {
 		return p.Monitor.Keep(ctx, "capture", func(ctx context.Context, job *health.Job) error {
 			store := kafkastore.Open(client)
 			if _, elected := share.Committed[0]; !elected {
@@ -59,8 +59,8 @@ func (p *Pipeline) RunCapture(ctx context.Context, client *broker.Client, ready 
 	})
 }
 
-// inGroup keeps this daemon in a group, and calls work with each share that it is given.
-func (p *Pipeline) inGroup(ctx context.Context, client *broker.Client, group, topic string, work func(context.Context, *broker.Share) error) error {
+// InGroup keeps this daemon in a group, and calls work with each share that it is given.
+func (p *Pipeline) InGroup(ctx context.Context, client *broker.Client, group, topic string, work func(context.Context, *broker.Share) error) error {
 	var dismiss sync.Once
 	return p.Monitor.Keep(ctx, "group "+group, func(ctx context.Context, job *health.Job) error {
 		if _, err := client.EnsureTopics(ctx); err != nil {

@@ -60,6 +60,7 @@ func execute(ctx context.Context) (exitCode int) {
 		a.tailCommand(),
 		a.verifyCommand(),
 		a.evictCommand(),
+		a.warmCommand(),
 		a.checkpointCommand(),
 		a.filterCommand(),
 		a.waitCommand(),

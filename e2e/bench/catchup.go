@@ -126,11 +126,11 @@ func catchUpFigures(b *bench, e *harness.Env, took time.Duration) figures {
 	return figures{changeRate: float64(2*b.rows) / took.Seconds() / 1000, redisTime: redisCPU(b, e)}
 }
 
-func redisCPU(b *bench, e *harness.Env) (seconds float64) {
+func redisCPU(t testserver.T, e *harness.Env) (seconds float64) {
 	info := e.RedisServer.Client.InfoMap(context.Background(), "cpu")
 	for _, field := range []string{"used_cpu_user", "used_cpu_sys"} {
 		used, err := strconv.ParseFloat(info.Item("CPU", field), 64)
-		testserver.Must(b, err)
+		testserver.Must(t, err)
 		seconds += used
 	}
 	return seconds

@@ -27,6 +27,7 @@ var benchmarks = []struct {
 	{"sweep", "verify and resync of a million keys (10/3 of -rows), once, beside other changes; sides: verify, right, different", sweepKeys},
 	{"filter", "bits per key and error rate of full filters, in memory", filterLayouts},
 	{"catchup-filter", "catchup with a filter, against none; sides: bloom, cuckoo", catchUpFiltered},
+	{"warm", "warm-up; sides: rate, and scale (ten times -rows) if it is named", warmUp},
 	{"lag", "from commit to Redis at 1,000 a second; sides: direct, kafka", lag},
 	{"library", "typed reads from Redis and from the local tier, against go-redis", library},
 	{"policies", "hit ratios of the local tier's policies", policies},

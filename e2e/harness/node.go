@@ -104,14 +104,22 @@ func (n *Node) Thaw() {
 // PeakMemory is the most that the running daemon has had resident, in MiB. It needs Linux.
 func (n *Node) PeakMemory() float64 {
 	n.t.Helper()
-	// The figure from wait4 would not do: it starts at the size of the process that forked.
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.Process.PID()))
+	peak, err := PeakMemoryOf(n.Process.PID())
 	testserver.Must(n.t, err)
+	return peak
+}
+
+// PeakMemoryOf is PeakMemory for any process that is still running.
+func PeakMemoryOf(pid int) (float64, error) {
+	// The figure from wait4 would not do: it starts at the size of the process that forked.
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	var kibibytes float64
 	_, err = fmt.Sscan(peak, &kibibytes)
-	testserver.Must(n.t, err)
-	return kibibytes / 1024
+	return kibibytes / 1024, err
 }
 
 // Logs is what the daemon has logged since it was last launched.

@@ -30,8 +30,8 @@ const (
 // Client talks to one deployment's topics. It is safe for concurrent use.
 type Client struct {
 	// The names of the topics, and of the groups that read them.
-	Changes, Checkpoints     string
-	ApplyGroup, CaptureGroup string
+	Changes, Checkpoints, Warm          string
+	ApplyGroup, CaptureGroup, WarmGroup string
 
 	cfg       *config.Kafka
 	kafka     *kafka.Client
@@ -45,6 +45,7 @@ func Open(name string, cfg *config.Kafka) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{Changes: name + ".changes", Checkpoints: name + ".checkpoints", ApplyGroup: name + ".apply", CaptureGroup: name + ".capture", cfg: cfg}
+	c.Warm, c.WarmGroup = name+".warm", name+".warm"
 	c.transport = &kafka.Transport{
 		ClientID:    name,
 		DialTimeout: requestTimeout,
@@ -111,6 +112,9 @@ func (c *Client) EnsureTopics(ctx context.Context) (partitions int, err error) {
 	for _, topic := range []kafka.TopicConfig{
 		{Topic: c.Checkpoints, NumPartitions: 1, ConfigEntries: []kafka.ConfigEntry{
 			setting("cleanup.policy", "compact"), setting("segment.ms", milliseconds(time.Hour)),
+		}},
+		{Topic: c.Warm, NumPartitions: c.cfg.Partitions, ConfigEntries: []kafka.ConfigEntry{
+			setting("cleanup.policy", "delete"), setting("retention.ms", milliseconds(time.Hour)), setting("segment.ms", milliseconds(time.Hour)),
 		}},
 		{Topic: c.Changes, NumPartitions: c.cfg.Partitions, ConfigEntries: []kafka.ConfigEntry{
 			setting("cleanup.policy", "delete"), setting("retention.ms", milliseconds(c.cfg.Retention)),

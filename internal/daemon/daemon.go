@@ -114,6 +114,9 @@ func (d *daemon) startRoles(ctx context.Context, group *errgroup.Group) {
 	if d.Broker != nil && d.has(Apply) {
 		start(func(ready func()) error { return d.pipeline.RunApply(ctx, d.Broker, ready) })
 	}
+	if d.has(Apply) {
+		d.startWarming(ctx, group)
+	}
 }
 
 // part registers something that the daemon's readiness waits for, and returns what to call when it is ready.

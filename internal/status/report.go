@@ -9,6 +9,7 @@ import (
 	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/display"
 	"github.com/cachesync/cachesync/internal/reader"
+	"github.com/cachesync/cachesync/internal/warm"
 )
 
 // Report is the state of a deployment. What a server that does not answer would have told is left out.
@@ -22,6 +23,7 @@ type Report struct {
 
 	HotKeys []reader.HotKey `json:"hot_keys,omitempty"`
 	Filters []Filter        `json:"filters,omitempty"`
+	Warming []warm.Run      `json:"warming,omitempty"` // the latest run of each cache that has had one
 }
 
 // Problem is something that is wrong, and what to do about it if that is known.
@@ -62,6 +64,7 @@ func Collect(ctx context.Context, d *deployment.Deployment) *Report {
 		c.addHotKeys,
 		c.addFilters,
 		c.addBuffers,
+		c.addWarming,
 	} {
 		section(ctx)
 	}

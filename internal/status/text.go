@@ -24,6 +24,7 @@ func (r *Report) Print(w io.Writer) {
 		r.auditRows(),
 		r.hotKeyRows(),
 		filterRows(r.Filters),
+		r.warmRows(),
 	} {
 		printSection(w, table)
 	}
