@@ -23,6 +23,7 @@ func TestTourShowsRedisFollowingMySQL(t *testing.T) {
 		`ROLLBACK; (no key changed)`,
 		`- cart:1:1 - cart:1:3 ~ product:1 {"id":1,"name":"Kettle","price":"34.90","stock":11}`,
 		`Checked: all`,
+		"Console: http://" + d.Listen + "/",
 		`redis GET product:1`,
 	} {
 		if !strings.Contains(shown, want) {

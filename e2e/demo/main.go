@@ -63,13 +63,14 @@ func open(t testserver.T, out io.Writer) *demo {
 	d.Start()
 	d.Wait()
 	d.say("\n  MySQL %s  →  cachesync  →  Kafka %s  →  cachesync  →  Redis %s", d.DB.Server.Addr, d.Kafka.Addr, d.RedisServer.Addr)
+	d.say("  Console: http://%s/", d.Listen)
 	return d
 }
 
 // invite prints commands to paste into another terminal.
 func (d *demo) invite() {
 	cachesync := d.Command().Path + " --config " + d.ConfigFile()
-	d.say("\nThe shop stays up until you press Ctrl-C. In another terminal, try:\n")
+	d.say("\nThe shop stays up until you press Ctrl-C. Its console is at http://%s/\nIn another terminal, try:\n", d.Listen)
 	d.say("  alias sql='%s --no-defaults -h 127.0.0.1 -P %s -u root shop'", client("mysql"), testserver.Port(d.DB.Server.Addr))
 	d.say("  alias redis='%s -p %s'", client("redis-cli"), testserver.Port(d.RedisServer.Addr))
 	d.say("  alias cachesync='%s'\n", cachesync)

@@ -15,17 +15,11 @@ const (
 
 // report publishes the daemon's state for `cachesync status` on any machine.
 func (d *daemon) report(ctx context.Context) error {
-	node, last := status.Node{Name: d.name, Version: d.Version, Started: d.started, Roles: d.Roles}, time.Now()
+	node := status.Node{Reported: time.Now()}
 	_ = pace.Every(ctx, reportEvery, func() error {
-		stats := &d.pipeline.Stats
-		applied := stats.Applied.Load()
-		node.AppliedPerSecond, last = float64(applied-node.Applied)/time.Since(last).Seconds(), time.Now()
-		node.Capturing, node.Partitions = stats.Capturing.Load(), stats.Partitions.Load()
-		node.Captured, node.Applied, node.Resyncs = stats.Captured.Load(), applied, d.sweeper.Sweeps.Load()
-		d.reportGateway(&node)
-		d.reportBuffer(&node)
-		node.Audits = d.sweeper.Audits()
-		node.Problems = d.monitor.Problems()
+		last := node
+		node = d.node()
+		node.AppliedPerSecond = float64(node.Applied-last.Applied) / max(node.Reported.Sub(last.Reported), time.Millisecond).Seconds()
 		_ = node.Publish(ctx, d.Sink, reportLife) // the jobs that need Redis say when it is down
 		return nil
 	})
@@ -33,4 +27,18 @@ func (d *daemon) report(ctx context.Context) error {
 	defer cancel()
 	_ = node.Publish(detached, d.Sink, 0) // it lapses anyway
 	return nil
+}
+
+// node reads the daemon's counters. It asks no server.
+func (d *daemon) node() status.Node {
+	stats := &d.pipeline.Stats
+	node := status.Node{
+		Name: d.name, Version: d.Version, Started: d.started, Reported: time.Now(), Roles: d.Roles,
+		Capturing: stats.Capturing.Load(), Partitions: stats.Partitions.Load(),
+		Captured: stats.Captured.Load(), Applied: stats.Applied.Load(), Resyncs: d.sweeper.Sweeps.Load(), Rewinds: stats.Rewinds.Load(),
+		Audits: d.sweeper.Audits(), Problems: d.monitor.Problems(),
+	}
+	d.reportGateway(&node)
+	d.reportBuffer(&node)
+	return node
 }

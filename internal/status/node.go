@@ -20,10 +20,11 @@ const nodesSubject = "nodes"
 
 // Node is what a running daemon says of itself, through Redis.
 type Node struct {
-	Name    string    `json:"name"`
-	Version string    `json:"version"`
-	Started time.Time `json:"started"`
-	Roles   []string  `json:"roles"`
+	Name     string    `json:"name"`
+	Version  string    `json:"version"`
+	Started  time.Time `json:"started"`
+	Reported time.Time `json:"reported"` // when the counters were read
+	Roles    []string  `json:"roles"`
 
 	Capturing  bool  `json:"capturing"`
 	Partitions int64 `json:"partitions"` // how many it applies
@@ -32,6 +33,7 @@ type Node struct {
 	Applied          int64   `json:"applied"`
 	AppliedPerSecond float64 `json:"applied_per_second"`
 	Resyncs          int64   `json:"resyncs"`
+	Rewinds          int64   `json:"rewinds"`
 
 	Gateway *gateway.Stats          `json:"gateway,omitempty"`
 	Reads   map[string]reader.Stats `json:"reads,omitempty"` // through the gateway, by cache

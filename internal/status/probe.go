@@ -38,9 +38,10 @@ func (c *collector) probe(ctx context.Context) {
 		all.Go(func() { kafkaErr = c.PingKafka(ctx) })
 	}
 	all.Wait()
-	for _, err := range []error{mysqlErr, redisErr, kafkaErr} {
+	servers := []string{"mysql", "redis", "kafka"}
+	for i, err := range []error{mysqlErr, redisErr, kafkaErr} {
 		if err != nil {
-			c.Incomplete = true
+			c.Incomplete, c.Unreachable = true, append(c.Unreachable, servers[i])
 			c.problem("check the server and its address in the file; `cachesync doctor` may say more", "%v", err)
 		}
 	}

@@ -14,9 +14,10 @@ import (
 
 // Report is the state of a deployment. What a server that does not answer would have told is left out.
 type Report struct {
-	Name       string    `json:"name"`
-	Problems   []Problem `json:"problems"`             // empty when all is well
-	Incomplete bool      `json:"incomplete,omitempty"` // a server did not tell what it was asked
+	Name        string    `json:"name"`
+	Problems    []Problem `json:"problems"`              // empty when all is well
+	Incomplete  bool      `json:"incomplete,omitempty"`  // a server did not tell what it was asked
+	Unreachable []string  `json:"unreachable,omitempty"` // of mysql, redis and kafka
 	Stream
 	Nodes  []Node  `json:"nodes"`
 	Caches []Cache `json:"caches"`
