@@ -1,6 +1,6 @@
 # scripts/with finds each server and tool on PATH, or installs it.
 SERVERS  := mysqld redis-server
-TOOLS    := $(SERVERS) kcat python3-redis
+TOOLS    := $(SERVERS) kcat promtool python3-redis
 PACKAGES ?= ./...
 # Tests spend most of their time waiting on servers, so more of them run at once than there are cores.
 GO_TEST   = go test -parallel 4 -timeout 30m $(TESTFLAGS)
@@ -32,7 +32,7 @@ test-all:
 	echo "Passed on: $(MATRIX)"
 
 test-long:
-	scripts/with $(TOOLS) -- $(GO_TEST) -timeout 2h -tags long $(PACKAGES)
+	scripts/with $(TOOLS) chromium -- $(GO_TEST) -timeout 2h -tags long $(PACKAGES)
 
 demo:
 	@scripts/with $(SERVERS) -- go run ./e2e/demo
