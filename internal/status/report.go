@@ -107,7 +107,7 @@ func (c *collector) addNodes(context.Context) {
 	}
 	for _, node := range c.Nodes {
 		for _, p := range node.Problems {
-			c.problem("", "%s: %s has been failing for %s: %s", node.Name, p.Job, seconds(time.Since(p.Since)), p.Error)
+			c.problem("it keeps retrying; if this lasts, run `cachesync doctor` on that machine", "%s: %s has been failing for %s: %s", node.Name, p.Job, seconds(time.Since(p.Since)), p.Error)
 		}
 		for _, audit := range node.Audits {
 			if audit.Wrong > 0 {

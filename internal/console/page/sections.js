@@ -20,7 +20,7 @@ function hitRatio(nodes, cache) {
   const total = (field) => sum(nodes, (n) => n.reads?.[cache.name]?.[field]);
   const [local, redis, filtered] = ["local_hits", "redis_hits", "filtered"].map(total);
   const reads = local + redis + total("misses");
-  if (!reads) return note("no gateway reads");
+  if (!reads) return nodes.length ? note("no gateway reads") : unknown;
   return [
     el("div", "meter", name(percent((local + redis) / reads)), bar(["local", local / reads], ["redis", redis / reads], ["filtered", filtered / reads])),
     note(`${plural(reads, "read")}, ${count(total("loads"))} loaded`),
@@ -41,7 +41,7 @@ function caches({ caches, nodes }) {
     ["Cache", (c) => [name(c.name), note(code(c.key))]],
     ["State", (c) => [state(c.state), note(c.reason)]],
     ["Hit ratio", (c) => hitRatio(nodes, c), "gauge"],
-    ["Staleness", (c) => duration(c.staleness_seconds), "number"],
+    ["Stale at most", (c) => duration(c.staleness_seconds), "number"],
     ["Audit", (c) => audit(nodes, c), "number"],
   ]);
 }
