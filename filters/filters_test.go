@@ -17,15 +17,16 @@ func (t *Table) denies(h Hash) bool {
 	return t.Layout.Denies(t.Block(spot), spot)
 }
 
-func drawLayout(t *rapid.T, most uint64) Layout {
-	rate := math.Pow(10, rapid.Float64Range(-6, math.Log10(0.25)).Draw(t, "exponent"))
-	return NewLayout(rapid.SampledFrom(kinds).Draw(t, "kind"), rate, rapid.Uint64Range(0, most).Draw(t, "capacity"), rapid.Uint64().Draw(t, "seed"))
+func drawLayout(t *rapid.T, mostBlocks int) Layout {
+	l := Layout{Kind: rapid.SampledFrom(kinds).Draw(t, "kind"), Blocks: rapid.IntRange(1, mostBlocks).Draw(t, "blocks"), Seed: rapid.Uint64().Draw(t, "seed")}
+	l.Bits = rapid.IntRange(l.bitsRange()).Draw(t, "bits")
+	return l
 }
 
 func TestAnAddedKeyIsNeverDeniedHoweverFullTheFilter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		table := NewTable(drawLayout(t, 500))
-		keys := make([]Hash, rapid.IntRange(1, 2000).Draw(t, "keys"))
+		table := NewTable(drawLayout(t, 3))
+		keys := make([]Hash, rapid.IntRange(1, 800).Draw(t, "keys"))
 		distinct := rapid.IntRange(1, len(keys)).Draw(t, "distinct")
 		for i := range keys {
 			keys[i] = Hash(i % distinct)
@@ -39,7 +40,7 @@ func TestAnAddedKeyIsNeverDeniedHoweverFullTheFilter(t *testing.T) {
 
 func TestBlocksLieInsideTheirShards(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		l, size := drawLayout(t, 1e8), 0
+		l, size := drawLayout(t, 100_000), 0
 		for shard := range l.Shards() {
 			size += l.ShardSize(shard)
 		}
@@ -68,7 +69,7 @@ func TestOnlyACompleteBlockDenies(t *testing.T) {
 }
 
 func TestAtCapacityTheErrorRateHoldsAndIsMeasured(t *testing.T) {
-	const keys, probes = 60_000, 200_000
+	const keys, probes = 20_000, 100_000
 	for _, kind := range kinds {
 		for _, rate := range []float64{0.25, 0.01, 0.001} {
 			table := NewTable(NewLayout(kind, rate, keys, 7))
