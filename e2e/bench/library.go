@@ -113,3 +113,46 @@ func readFor(t testserver.T, length time.Duration, callers int, read func(ctx co
 	testserver.Must(t, group.Wait())
 	return figures{readsPerSecond: float64(reads.Load()) / time.Since(began).Seconds()}
 }
+
+// coldMisses compares reads of keys that are not in Redis with SELECTs of the same rows, each read once.
+func coldMisses(b *bench) {
+	rows := b.rows / 6
+	db := newItems(b)
+	eachItem(b, db, rows, 100, insertItems)
+	db.SetMaxIdleConns(libraryCallers)
+	eachOnce := func(t testserver.T, read func(id int64) error) figures {
+		var group errgroup.Group
+		var last atomic.Int64
+		began := time.Now()
+		for range libraryCallers {
+			group.Go(func() (err error) {
+				for id := last.Add(1); id <= int64(rows) && err == nil; id = last.Add(1) {
+					err = read(id)
+				}
+				return err
+			})
+		}
+		testserver.Must(t, group.Wait())
+		return figures{readsPerSecond: float64(rows) / time.Since(began).Seconds()}
+	}
+	medians := b.alternate(
+		side{"mysql", func(t testserver.T, _ int) figures {
+			return eachOnce(t, func(id int64) error {
+				var r item
+				return db.QueryRow(fmt.Sprint("SELECT * FROM items WHERE id = ", id)).Scan(&r.ID, &r.SKU, &r.Title, &r.Price, &r.Stock, &r.Status, &r.Note, &r.UpdatedAt)
+			})
+		}},
+		side{"library", func(t testserver.T, _ int) figures {
+			e := deployItems(t, db, "invalidate", false)
+			e.Start()
+			e.Wait()
+			items := openItems(t, e.Node)
+			defer e.WantPresent()
+			return eachOnce(t, func(id int64) error {
+				_, err := items.Get(context.Background(), id)
+				return err
+			})
+		}})
+	ours, theirs := medians["library"][readsPerSecond], medians["mysql"][readsPerSecond]
+	fmt.Fprintf(b.results, "Library, cold misses, 64 goroutines\t%.0fk against %.0fk SELECTs/s\t%.2f×\t\t\n", ours/1000, theirs/1000, ours/theirs)
+}

@@ -30,6 +30,10 @@ var benchmarks = []struct {
 	{"warm", "warm-up; sides: rate, and scale (ten times -rows) if it is named", warmUp},
 	{"lag", "from commit to Redis at 1,000 a second; sides: direct, kafka", lag},
 	{"library", "typed reads from Redis and from the local tier, against go-redis", library},
+	{"misses", "cold misses through the library, against SELECTs", coldMisses},
+	{"shapes", "catch-up of other tables, formats and servers, at two sizes; sides: items, hash, cluster, 500-tables and more", shapes},
+	{"huge", "one transaction of 5 million rows (50/3 of -rows), once; sides: direct, kafka", hugeTransaction},
+	{"idle", "an idle daemon's CPU, and the time that commands take; sides: direct, kafka", idle},
 	{"policies", "hit ratios of the local tier's policies", policies},
 	{"copies", "each master's share of a hot key, with and without copies", hotCopies},
 }
