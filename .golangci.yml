@@ -53,168 +53,88 @@ linters:
         - name: var-naming
     depguard:
       rules:
-        # The layers, lowest first. Each may import only those before it; the rest of internal/, and cmd/, may
-        # import them all.
-        schema:
-          files: ["${config-path}/schema/**", "!$test"]
+        # The layers, lowest first. Each lists what it may import, which is never of a later layer.
+        # The rest of internal/, and cmd/, may import them all.
+        basics:
+          files: ["${config-path}/{schema,internal/pace,internal/sqltext,internal/display,internal/resp,internal/disk}/**", "!$test"]
           list-mode: lax
           deny: &later [{pkg: github.com/cachesync/cachesync/, desc: a package imports only from the layers before its own}]
-          allow:
-            - github.com/cachesync/cachesync/schema
+          allow: [&schema github.com/cachesync/cachesync/schema,
+            &pace github.com/cachesync/cachesync/internal/pace,
+            &sqltext github.com/cachesync/cachesync/internal/sqltext,
+            &display github.com/cachesync/cachesync/internal/display,
+            &resp github.com/cachesync/cachesync/internal/resp,
+            &disk github.com/cachesync/cachesync/internal/disk]
         config:
           files: ["${config-path}/config/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow:
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-        checkpoint:
-          files: ["${config-path}/checkpoint/**", "!$test"]
+          allow: [*schema,
+            &config github.com/cachesync/cachesync/config]
+        positions:
+          files: ["${config-path}/{checkpoint,filters,internal/broker,internal/health,internal/local}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow:
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-        filters:
-          files: ["${config-path}/filters/**", "!$test"]
+          allow: [*schema, *pace, *disk, *config,
+            &checkpoint github.com/cachesync/cachesync/checkpoint,
+            &filters github.com/cachesync/cachesync/filters,
+            &broker github.com/cachesync/cachesync/internal/broker,
+            &health github.com/cachesync/cachesync/internal/health,
+            &local github.com/cachesync/cachesync/internal/local]
+        mysql:
+          files: ["${config-path}/{internal/source,internal/impact}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow:
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-            - github.com/cachesync/cachesync/filters
-        source:
-          files: ["${config-path}/internal/source/**", "!$test"]
-          list-mode: lax
-          deny: *later
-          allow:
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-            - github.com/cachesync/cachesync/filters
-            - github.com/cachesync/cachesync/internal/source
-        impact:
-          files: ["${config-path}/internal/impact/**", "!$test"]
-          list-mode: lax
-          deny: *later
-          allow:
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-            - github.com/cachesync/cachesync/filters
-            - github.com/cachesync/cachesync/internal/source
-            - github.com/cachesync/cachesync/internal/impact
-        sink:
+          allow: [*schema, *config, *checkpoint,
+            &source github.com/cachesync/cachesync/internal/source,
+            &impact github.com/cachesync/cachesync/internal/impact]
+        redis:
           files: ["${config-path}/sink/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow:
-            - github.com/cachesync/cachesync/internal/pace
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-            - github.com/cachesync/cachesync/filters
-            - github.com/cachesync/cachesync/internal/source
-            - github.com/cachesync/cachesync/internal/impact
-            - github.com/cachesync/cachesync/sink
+          allow: [*schema, *pace, *config, *checkpoint, *filters,
+            &sink github.com/cachesync/cachesync/sink]
         fill:
-          files: ["${config-path}/internal/fill/**", "!$test"]
+          files: ["${config-path}/{internal/fill,internal/await}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow:
-            - github.com/cachesync/cachesync/internal/pace
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-            - github.com/cachesync/cachesync/filters
-            - github.com/cachesync/cachesync/internal/source
-            - github.com/cachesync/cachesync/internal/impact
-            - github.com/cachesync/cachesync/sink
-            - github.com/cachesync/cachesync/internal/fill
-        cdc:
+          allow: [*schema, *pace, *config, *checkpoint, *source, *sink,
+            &fill github.com/cachesync/cachesync/internal/fill,
+            &await github.com/cachesync/cachesync/internal/await]
+        capture:
           files: ["${config-path}/cdc/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow:
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-            - github.com/cachesync/cachesync/filters
-            - github.com/cachesync/cachesync/internal/source
-            - github.com/cachesync/cachesync/internal/impact
-            - github.com/cachesync/cachesync/sink
-            - github.com/cachesync/cachesync/internal/fill
-            - github.com/cachesync/cachesync/cdc
+          allow: [*schema, *pace, *config, *checkpoint, *source, *impact,
+            &cdc github.com/cachesync/cachesync/cdc]
         pipeline:
           files: ["${config-path}/pipeline/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow:
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-            - github.com/cachesync/cachesync/filters
-            - github.com/cachesync/cachesync/internal/source
-            - github.com/cachesync/cachesync/internal/impact
-            - github.com/cachesync/cachesync/sink
-            - github.com/cachesync/cachesync/internal/fill
-            - github.com/cachesync/cachesync/cdc
-            - github.com/cachesync/cachesync/pipeline
-        cache:
-          files: ["${config-path}/cache/**", "!$test"]
+          allow: [*schema, *pace, *disk, *config, *checkpoint, *filters, *broker, *health, *source, *sink, *cdc,
+            &pipeline github.com/cachesync/cachesync/pipeline]
+        reading:
+          files: ["${config-path}/{internal/reader,internal/write}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow:
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-            - github.com/cachesync/cachesync/filters
-            - github.com/cachesync/cachesync/internal/source
-            - github.com/cachesync/cachesync/internal/impact
-            - github.com/cachesync/cachesync/sink
-            - github.com/cachesync/cachesync/internal/fill
-            - github.com/cachesync/cachesync/internal/local
-            - github.com/cachesync/cachesync/internal/reader
-            - github.com/cachesync/cachesync/internal/write
-            - github.com/cachesync/cachesync/cache
-        buffer:
-          files: ["${config-path}/buffer/**", "!$test"]
+          allow: [*schema, *pace, *config, *checkpoint, *local, *source, *sink, *fill, *await,
+            &reader github.com/cachesync/cachesync/internal/reader,
+            &write github.com/cachesync/cachesync/internal/write]
+        library:
+          files: ["${config-path}/{cache,buffer}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow:
-            - github.com/cachesync/cachesync/schema
-            - github.com/cachesync/cachesync/config
-            - github.com/cachesync/cachesync/checkpoint
-            - github.com/cachesync/cachesync/filters
-            - github.com/cachesync/cachesync/internal/source
-            - github.com/cachesync/cachesync/internal/impact
-            - github.com/cachesync/cachesync/sink
-            - github.com/cachesync/cachesync/internal/fill
-            - github.com/cachesync/cachesync/cdc
-            - github.com/cachesync/cachesync/pipeline
-            - github.com/cachesync/cachesync/internal/disk
-            - github.com/cachesync/cachesync/internal/health
-            - github.com/cachesync/cachesync/internal/pace
-            - github.com/cachesync/cachesync/internal/reader
-            - github.com/cachesync/cachesync/internal/write
-            - github.com/cachesync/cachesync/cache
-            - github.com/cachesync/cachesync/buffer
+          allow: [*schema, *pace, *disk, *config, *checkpoint, *health, *local, *source, *sink, *reader, *write,
+            &cache github.com/cachesync/cachesync/cache,
+            &buffer github.com/cachesync/cachesync/buffer]
         binlog:
           files: ["$all", "!${config-path}/cdc/**", "!${config-path}/e2e/**"]
           deny: [{pkg: github.com/go-mysql-org/go-mysql, desc: only cdc reads the binlog}]
-        library:
+        linked:
           files:
-            - "${config-path}/schema/**"
-            - "${config-path}/config/**"
+            - "${config-path}/{schema,config,filters,sink,cache}/**"
             - "${config-path}/checkpoint/*.go"
-            - "${config-path}/filters/**"
-            - "${config-path}/internal/source/**"
-            - "${config-path}/sink/**"
-            - "${config-path}/internal/fill/**"
-            - "${config-path}/internal/write/**"
-            - "${config-path}/cache/**"
+            - "${config-path}/internal/{pace,sqltext,resp,local,source,fill,await,reader,write}/**"
             - "!$test"
           deny:
             - {pkg: github.com/segmentio/kafka-go, desc: applications that import cache must not link it}
