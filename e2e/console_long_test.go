@@ -31,8 +31,10 @@ func consolePage(t *testing.T, url string) string {
 func TestConsoleInABrowser(t *testing.T) {
 	t.Parallel()
 	c := openConsole(t)
+	c.Run("warm", "tag")
 	browse := func() string { return consolePage(t, c.url) }
-	page := c.await(browse, "All is well", "Kafka", "2 of 2 caches ok", `class="line"`, "tag:{label}", `class="meter"`, "bloom", "owner", "Hot keys")
+	page := c.await(browse, "All is well", "Kafka", "2 of 2 caches ok", `class="line"`, "tag:{label}", `class="meter"`, "bloom", "owner", "Hot keys",
+		"Warm-up", `class="share"`)
 	if !strings.Contains(page, "<code>tag:"+html.EscapeString(consoleMarkup)+"</code>") || strings.Contains(page, "<b>bold") {
 		t.Errorf("the key is not shown as text:\n%s", page)
 	}
