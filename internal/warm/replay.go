@@ -81,7 +81,7 @@ func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 
 // keysIn returns the keys that a line names, or that its command reads.
 func keysIn(line string, owns func(key string) bool) []string {
-	if owns(line) { // its spaces and quotes are its own
+	if line = strings.TrimSpace(line); owns(line) { // any quotes in it are its own
 		return []string{line}
 	}
 	if head := monitored.FindString(line); head != "" {
@@ -94,7 +94,7 @@ func keysIn(line string, owns func(key string) bool) []string {
 		}
 		return nil
 	}
-	if line = strings.TrimSpace(line); line == "" || line == "OK" { // a monitor's first word
+	if line == "" || line == "OK" { // a monitor's first word
 		return nil
 	}
 	if words := quotedWords(numbered.ReplaceAllString(line, "")); len(words) == 1 {

@@ -35,7 +35,7 @@ func TestRecordings(t *testing.T) {
 		{"\ufeffu:1\n", ids, []string{"u:1"}},
 		{"\xff\xfeu\x00:\x001\x00\r\x00\n\x00", ids, []string{"u:1"}},
 		{"\"u:1\"\n 2) \"u:2\"\n", ids, []string{"u:1", "u:2"}},
-		{`u:a "b" \n `, names, []string{`u:a "b" \n `}},
+		{`u:a "b" \n ` + "\n" + `"u:c "`, names, []string{`u:a "b" \n`, "u:c "}},
 		{"OK\n" + at + `"get" "u:caf\xc3\xa9 \"\\\n\t\a\b\r"`, names, []string{"u:café \"\\\n\t\a\b\r"}},
 		{at + `"SET" "u:1" "u:2"` + "\n" + at + `"DEL" "u:3"` + "\n" + at + `"HGET" "u:4" "u:5"` + "\n" + at + `"PING"`, ids, []string{"u:4"}},
 		{`+1.5 [3 [::1]:6000] "MGET" "u:1" "u:2" "u:3`, ids, []string{"u:1", "u:2"}},
