@@ -35,7 +35,7 @@ func (j *judgement) readAlteration(name schema.TableName, s scanner, ignore bool
 	for clauses := 0; s.kind != end; s.next() {
 		clause := s
 		if s.seek(",") {
-			clause.rest = clause.rest[:max(0, len(clause.rest)-len(s.rest)-len(","))]
+			clause.lexer.Rest = clause.lexer.Rest[:max(0, len(clause.lexer.Rest)-len(s.lexer.Rest)-len(","))]
 		}
 		if clauses++; clauses > maxClauses {
 			a.readUnknown(clause, j.statement.DB)

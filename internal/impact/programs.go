@@ -34,7 +34,7 @@ var unquote = strings.NewReplacer("`", "", `"`, "", "'", " ", "#", " ", "--", " 
 // bodyMentions returns the names in a program's text. information_schema undoes the escapes in its
 // strings, so where they end is not sure, and the text is read again as if it had none.
 func bodyMentions(db, body string) []schema.TableName {
-	d := dialect{ansiQuotes: true}
+	d := dialect{ANSIQuotes: true}
 	return slices.AppendSeq(slices.Collect(d.scan(body).mentions(db)), d.scan(unquote.Replace(body)).mentions(db))
 }
 

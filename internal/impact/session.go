@@ -78,10 +78,10 @@ func readSession(vars []byte) (s session) {
 
 func (s session) dialect(mariaDB bool) dialect {
 	return dialect{
-		mariaDB:     mariaDB,
-		ansiQuotes:  s.sqlMode&modeANSIQuotes != 0,
-		noBackslash: s.sqlMode&modeNoBackslash != 0,
-		brackets:    mariaDB && s.sqlMode&modeMSSQL != 0,
+		MariaDB:     mariaDB,
+		ANSIQuotes:  s.sqlMode&modeANSIQuotes != 0,
+		NoBackslash: s.sqlMode&modeNoBackslash != 0,
+		Brackets:    mariaDB && s.sqlMode&modeMSSQL != 0,
 	}
 }
 

@@ -46,7 +46,7 @@ type foreignKey struct {
 // only place where MariaDB shows a foreign key's actions to a user who may only SELECT.
 func readTable(name schema.TableName, definition string) *table {
 	t := &table{name: name, columns: map[string]column{}, unique: map[string][]string{}}
-	s := dialect{ansiQuotes: true}.scan(definition) // its strings are always in single quotes
+	s := dialect{ANSIQuotes: true}.scan(definition) // its strings are always in single quotes
 	for s.seek("("); s.next().is("(", ","); s.seek(",", ")") {
 		switch {
 		case s.accept("PRIMARY", "KEY"):
