@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
 
@@ -120,17 +121,16 @@ func timeText(ctx context.Context, c *reader.Cache, name string, kind schema.Typ
 	if err != nil {
 		return "", err
 	}
-	if (kind == schema.DateTime || kind == schema.Timestamp) && c.Config.Query == "" && len(binding.Tables) > 0 {
-		if i := binding.Tables[0].Index(name); i >= 0 {
-			fraction := ""
-			if scale := binding.Tables[0].Columns[i].Scale; scale > 0 {
-				fraction = ".000000"[:1+scale]
-			}
-			if kind == schema.Timestamp {
-				return t.UTC().Format("2006-01-02T15:04:05" + fraction + "Z"), nil
-			}
-			return t.UTC().Format(time.DateTime + fraction), nil
+	i := slices.Index(binding.Keys.Template().Fields(), name)
+	if (kind == schema.DateTime || kind == schema.Timestamp) && i < len(binding.KeyScales) {
+		fraction := ""
+		if scale := binding.KeyScales[i]; scale > 0 {
+			fraction = ".000000"[:1+scale]
 		}
+		if kind == schema.Timestamp {
+			return t.UTC().Format("2006-01-02T15:04:05" + fraction + "Z"), nil
+		}
+		return t.UTC().Format(time.DateTime + fraction), nil
 	}
 	return "", fmt.Errorf("key field %s is not a date column of the cache's table; give its text as a string", name)
 }

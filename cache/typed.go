@@ -26,12 +26,21 @@ type Cache[T any] struct {
 	unshare  cloner // nil if assignment is such a copy
 }
 
+// Scored is a member of a zset, with its score. They come in Redis's order, the lowest score first.
+type Scored[M any] struct {
+	Member M
+	Score  float64
+}
+
 // For returns the cache of that name. It does no I/O.
 //
 // T is most often a struct. A column goes to the field with its name in a json tag, or
 // else to the field that it matches but for case and underscores; others are skipped.
 // Dates decode into time.Time, in UTC, and NULL leaves a field zero, so use a pointer or
 // a sql.Null type to tell it apart. A string or a []byte as T takes the text as it is.
+//
+// For a query cache T is a slice: of rows for json, of members for list and set, and of
+// Scored for zset. A result with no rows is an empty slice, not ErrNotFound.
 func For[T any](c *Client, name string) (*Cache[T], error) {
 	raw := c.reader.Cache(name)
 	if raw == nil {
@@ -108,7 +117,7 @@ func (c *Cache[T]) GetMany(ctx context.Context, keys ...any) ([]*T, error) {
 	}
 	rows := make([]*T, len(keys))
 	for i := range rows {
-		if stored[i].Exists() {
+		if stored[i].Exists() || c.raw.Config.Format.IsCollection() {
 			row, err := c.of(ctx, stored[i], false)
 			if err != nil {
 				return nil, err
@@ -122,7 +131,7 @@ func (c *Cache[T]) GetMany(ctx context.Context, keys ...any) ([]*T, error) {
 // of decodes a value. What an application encoded, it decodes in the same way.
 func (c *Cache[T]) of(ctx context.Context, stored schema.Value, fetched bool) (T, error) {
 	var value, zero T
-	if !stored.Exists() {
+	if !stored.Exists() && (fetched || !c.raw.Config.Format.IsCollection()) {
 		return zero, ErrNotFound
 	}
 	text, err := c.raw.JSON(ctx, stored)

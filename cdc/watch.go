@@ -2,10 +2,10 @@ package cdc
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/sqltext"
 	"github.com/cachesync/cachesync/schema"
 )
 
@@ -30,8 +30,13 @@ func (w Watch) Caches(table schema.TableName) []*checkpoint.Cache {
 // IsKey reports whether some cache needs a column to work out its keys.
 func (w Watch) IsKey(table schema.TableName, column string) bool {
 	return slices.ContainsFunc(w.Caches(table), func(cache *checkpoint.Cache) bool {
+		if len(cache.DependsOn) > 0 {
+			return slices.ContainsFunc(cache.DependsOn, func(d config.Dependency) bool {
+				return d.Table.Match(table, w.term.FoldCase) && sqltext.Index(d.Columns(), column) >= 0
+			})
+		}
 		template, err := cache.Template()
-		return err == nil && slices.ContainsFunc(template.Fields(), func(field string) bool { return strings.EqualFold(field, column) })
+		return err == nil && sqltext.Index(template.Fields(), column) >= 0
 	})
 }
 
@@ -44,7 +49,7 @@ func (w Watch) images(table schema.TableName, whole bool) (before, after func(co
 		return w.IsKey(table, column) || slices.ContainsFunc(caches, func(cache *checkpoint.Cache) bool {
 			// An opaque cache uses no column but its key's, unless it lists some.
 			published := whole && (cache.Format != config.Opaque || len(cache.Columns) > 0)
-			return (published || cache.Rewrites()) && cache.Caches(column)
+			return (published || cache.Rewrites()) && len(cache.DependsOn) == 0 && cache.Caches(column)
 		})
 	}
 	if whole {

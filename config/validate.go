@@ -28,7 +28,7 @@ func (c *cacheEntry) validate(deployment string) (err error) {
 	var (
 		table, query, depends = c.Table.Name != "", c.Query != "", c.DependsOn != nil
 		opaque, writes        = c.Format == Opaque, c.Write != ""
-		collection            = c.Format == List || c.Format == Set || c.Format == ZSet
+		collection            = c.Format.IsCollection()
 		fixedKey              = len(c.template.Fields()) == 0
 		prefix, reserved      = c.template.Prefix(), deployment + ":"
 	)

@@ -18,6 +18,8 @@ type partition struct {
 	causes   []sink.Cause
 	dirty    bool // there is something to apply
 	changes  int  // rows since the last batch
+
+	askedAfter time.Time // the time of the last mark before the planner's pending lookups
 }
 
 func newPartition(fence *sink.Fence) *partition {
@@ -95,29 +97,32 @@ func (p *partition) add(c *cdc.Change) {
 	}
 	p.progress.Place, p.dirty = c.Place, true
 	if c.Kind != cdc.Mark {
+		if len(p.planner.questions) == 0 {
+			p.askedAfter = p.progress.Mark.Time
+		}
 		p.planner.Add(c, !p.progress.ReplayUntil.IsZero())
 		p.changes++
 		return
 	}
-	p.takeCauses() // while the last mark is still the one before them
+	p.takeCauses(p.progress.Mark.Time) // while the last mark is still the one before them
 	p.progress.Mark = *c.Mark
 	if !c.Mark.Time.Before(p.progress.ReplayUntil) {
 		p.progress.ReplayUntil = time.Time{}
 	}
 }
 
-func (p *partition) takeCauses() {
+func (p *partition) takeCauses(rightAsOf time.Time) {
 	for _, cause := range p.planner.TakeCauses() {
-		p.causes = append(p.causes, sink.Cause{Cache: *cause.Cache, Reason: cause.Reason, RightAsOf: p.progress.Mark.Time, NoNewKeys: cause.noNewKeys})
+		p.causes = append(p.causes, sink.Cause{Cache: *cause.Cache, Reason: cause.Reason, RightAsOf: rightAsOf, NoNewKeys: cause.noNewKeys, Only: cause.only})
 	}
 }
 
-// take returns the batch that brings Redis up to what was added, or nil if it is there.
+// take returns the batch that brings Redis up to what was added, or nil if it is there. Its lookups must have been answered.
 func (p *partition) take() *step {
 	if !p.dirty {
 		return nil
 	}
-	p.takeCauses()
+	p.takeCauses(p.progress.Mark.Time)
 	s := &step{Batch: sink.Batch{Caches: p.planner.TakeOps(), Causes: p.causes, Progress: p.progress, Term: p.term}, changes: p.changes}
 	s.moves = p.planner.takeMoves()
 	p.causes, p.dirty, p.changes = nil, false, 0

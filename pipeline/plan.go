@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"maps"
 	"slices"
 	"unsafe"
 
@@ -21,6 +22,9 @@ type Planner struct {
 	plans    map[*checkpoint.Cache]*plan
 	mappings map[*schema.Shape][]mapping
 
+	links     map[*schema.Shape][]link // nil unless some cache has depends_on
+	questions []*question
+
 	touched []*plan // those with operations, in the order of their first
 	causes  []Cause
 	moves   []keyMove
@@ -33,6 +37,17 @@ type Cause struct {
 	Reason string
 
 	noNewKeys bool
+	only      sink.Patterns // nil for every key
+}
+
+// join makes c cover another cause of its cache.
+func (c *Cause) join(other Cause) {
+	c.noNewKeys = c.noNewKeys && other.noNewKeys
+	if c.only == nil || other.only == nil || len(c.only) > sink.MaxPatterns {
+		c.only = nil
+	} else {
+		maps.Copy(c.only, other.only)
+	}
 }
 
 // plan gathers a batch's operations on one cache. Only a key's last one counts.
@@ -56,7 +71,11 @@ type mapping struct {
 
 // NewPlanner returns a planner for a term's changes.
 func NewPlanner(term *checkpoint.Term) *Planner {
-	return &Planner{term: term, watch: cdc.NewWatch(term), plans: map[*checkpoint.Cache]*plan{}, mappings: map[*schema.Shape][]mapping{}}
+	p := &Planner{term: term, watch: cdc.NewWatch(term), plans: map[*checkpoint.Cache]*plan{}, mappings: map[*schema.Shape][]mapping{}}
+	if slices.ContainsFunc(term.Caches, func(cache checkpoint.Cache) bool { return len(cache.DependsOn) > 0 }) {
+		p.links = map[*schema.Shape][]link{}
+	}
+	return p
 }
 
 // mappingsOf returns a mapping to each cache of a row's table. Every shape of a table has them in the same order.
@@ -67,6 +86,9 @@ func (p *Planner) mappingsOf(row schema.Row) []mapping {
 		return mappings
 	}
 	for _, cache := range p.watch.Caches(shape.Table) {
+		if len(cache.DependsOn) > 0 {
+			continue
+		}
 		m := mapping{plan: p.planOf(cache), key: []int{}, value: shape.Select(func(f schema.Field) bool { return cache.Caches(f.Name) })}
 		for _, field := range m.template.Fields() {
 			m.key = append(m.key, shape.Index(field))
@@ -99,10 +121,13 @@ func (p *Planner) Add(c *cdc.Change, replay bool) {
 	if c.Kind == cdc.Resync {
 		for _, name := range c.Scope.Caches {
 			if cache := p.term.Cache(name); cache != nil {
-				p.raise(Cause{cache, c.Scope.Reason, c.Scope.NoNewKeys})
+				p.raise(Cause{Cache: cache, Reason: c.Scope.Reason, noNewKeys: c.Scope.NoNewKeys})
 			}
 		}
 		return
+	}
+	if p.links != nil {
+		p.addDependent(c)
 	}
 	befores, afters := p.mappingsOf(c.Before), p.mappingsOf(c.After)
 	for i := range max(len(befores), len(afters)) {
@@ -173,8 +198,8 @@ func (p *Planner) put(plan *plan, key []byte, op sink.Op) {
 func (p *Planner) raise(cause Cause) {
 	if i := slices.IndexFunc(p.causes, func(c Cause) bool { return c.Cache == cause.Cache }); i < 0 {
 		p.causes = append(p.causes, cause)
-	} else if !cause.noNewKeys {
-		p.causes[i].noNewKeys = false
+	} else {
+		p.causes[i].join(cause)
 	}
 }
 

@@ -41,7 +41,7 @@ func (p *Pipeline) Tail(ctx context.Context, started func(checkpoint.Position), 
 		return err
 	}
 	started(now.Present.Position)
-	planner := NewPlanner(&now.Want)
+	planner, finder := NewPlanner(&now.Want), &finder{source: p.Source}
 	options := cdc.Options{
 		Name: p.Config.Name, MySQL: p.Config.MySQL, Source: p.Source, Server: server, Term: &now.Want, From: now.Present,
 		Whole: true, ReadOnly: true, Tick: time.Second, MarkGap: time.Second,
@@ -50,14 +50,14 @@ func (p *Pipeline) Tail(ctx context.Context, started func(checkpoint.Position), 
 		var effects []Effect
 		for i := range changes {
 			if c := &changes[i]; c.Kind != cdc.Mark {
-				effects = append(effects, effectOf(planner, c))
+				effects = append(effects, effectOf(ctx, planner, finder, c))
 			}
 		}
 		return show(effects)
 	})
 }
 
-func effectOf(planner *Planner, c *cdc.Change) Effect {
+func effectOf(ctx context.Context, planner *Planner, finder *finder, c *cdc.Change) Effect {
 	effect := Effect{
 		Time: c.Origin.Time.UTC(), Position: c.Origin.Position.String(), GTID: c.Origin.GTID,
 		Op: operation(c), Before: c.Before.JSON, After: c.After.JSON,
@@ -66,6 +66,7 @@ func effectOf(planner *Planner, c *cdc.Change) Effect {
 		effect.Table = c.Image().Shape.Table.String()
 	}
 	planner.Add(c, false)
+	finder.answer(ctx, planner)
 	for _, cache := range planner.TakeOps() {
 		for _, op := range cache.Ops {
 			effect.Keys = append(effect.Keys, KeyEffect{cache.Cache.Name, op.Key, action(op)})

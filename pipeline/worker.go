@@ -73,7 +73,11 @@ func (w *worker) run(ctx context.Context, deliveries <-chan delivery) error {
 }
 
 func (w *worker) plan(ctx context.Context, deliveries <-chan delivery, steps chan<- *step) error {
+	finder := finder{source: w.Source}
 	flush := func() error {
+		if p := w.partition; p.dirty && finder.answer(ctx, p.planner) {
+			p.takeCauses(p.askedAfter)
+		}
 		if s := w.partition.take(); s != nil {
 			return send(ctx, steps, s)
 		}

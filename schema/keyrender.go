@@ -15,10 +15,16 @@ import (
 // Append appends a row's key. columns[i] is the index in row of field i. If one
 // of them is NULL the row has no key, and Append returns dst as it was and false.
 // It allocates nothing when dst has room.
+//
+// A negative index stands for any value, and gives a *. The result is then a pattern for MatchKey.
 func (t *Template) Append(dst []byte, row Row, columns []int) ([]byte, bool) {
 	start := len(dst)
 	dst = append(dst, t.prefix...)
 	for i := range t.parts {
+		if columns[i] < 0 {
+			dst = append(append(dst, '*'), t.parts[i].suffix...)
+			continue
+		}
 		value, kind := row.Value(columns[i]), row.Shape.Fields[columns[i]].Type
 		field := len(dst)
 		switch {

@@ -23,6 +23,9 @@ func (p TablePattern) Match(table TableName, foldCase bool) bool {
 // MatchDB reports whether the pattern can cover a table in the database.
 func (p TablePattern) MatchDB(db string, foldCase bool) bool { return matchGlob(p.DB, db, foldCase) }
 
+// MatchKey reports whether a key fits a pattern that Template.Append has rendered.
+func MatchKey(pattern, key string) bool { return matchGlob(pattern, key, false) }
+
 // matchGlob is not path.Match, for which slashes, brackets and backslashes in a name have meanings.
 func matchGlob(pattern, name string, foldCase bool) bool {
 	if foldCase {

@@ -91,6 +91,9 @@ func ResultColumns(rows *sql.Rows) ([]Column, error) {
 		dataType, unsigned := strings.CutPrefix(strings.ToLower(t.DatabaseTypeName()), "unsigned ")
 		nullable, _ := t.Nullable()
 		columns[i] = Column{Name: t.Name(), Type: TypeOf(dataType), DataType: dataType, Unsigned: unsigned, Nullable: nullable}
+		if _, scale, ok := t.DecimalSize(); ok && columns[i].Type != Float {
+			columns[i].Scale = int(scale)
+		}
 	}
 	return columns, nil
 }

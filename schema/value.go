@@ -1,9 +1,12 @@
 package schema
 
-// Value is what one key holds. The zero Value stands for "no such row".
+// Value is what one key holds. The zero Value stands for "no such row", and for a list, set or zset with no members.
 type Value struct {
 	JSON  []byte   // what the json format stores
-	Items [][]byte // what the hash format stores: a name and a text for each column that is not NULL
+	Items [][]byte // what the hash format stores: a name and a text for each column that is not NULL; or members, in a zset each with its score
+
+	// Err says why a load could make no value for this key, though it could for others. Nothing is stored then.
+	Err error
 }
 
 // Exists reports whether there is a row behind the value.

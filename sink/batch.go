@@ -49,15 +49,22 @@ func setCommand(key string, text []byte, ttl int64) command {
 	return command{"set", key, text, "px", ttl}
 }
 
-// storeCommands returns the commands that give a deleted key a value.
+// addCommands names the command that adds items, for each format that has them.
+var addCommands = map[config.Format]string{config.Hash: "hset", config.List: "rpush", config.Set: "sadd", config.ZSet: "zadd"}
+
+// storeCommands returns the commands that give a deleted key a value. They run in one step, so nobody sees a part of it.
 func storeCommands(cache *config.Definition, key string, value schema.Value, ttl int64) []command {
-	if cache.Format != config.Hash {
+	add, hasItems := addCommands[cache.Format]
+	if !hasItems {
 		return []command{setCommand(key, value.JSON, ttl)}
 	}
 	var commands []command
 	for items := range slices.Chunk(value.Items, luaMaxArgs) {
-		set := append(make(command, 0, 2+len(items)), "hset", key)
+		set := append(make(command, 0, 2+len(items)), add, key)
 		for i := range items {
+			if cache.Format == config.ZSet {
+				i ^= 1 // ZADD takes the score first
+			}
 			set = append(set, items[i])
 		}
 		commands = append(commands, set)

@@ -49,6 +49,8 @@ type Cause struct {
 	Reason string           `json:"reason"`
 	Stamp  int64            `json:"stamp"` // of the batch that raised it
 
+	Only Patterns `json:"only,omitempty"` // nil for every key
+
 	// NoNewKeys says that rows have only changed or gone, so the cache's filter still holds.
 	NoNewKeys bool `json:"-"`
 

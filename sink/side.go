@@ -64,7 +64,11 @@ func (v *View) storesNotes() bool { return v.Behind || v.Fetching && v.Cache.For
 func (v *View) fillCommands(leases *Leases, i int, value schema.Value, side string) []command {
 	key := leases.Keys[i]
 	ttl := lifetime(v.Cache, key)
-	if !value.Exists() {
+	if value.Err != nil {
+		return nil
+	}
+	// Redis has no empty collection, so a marker stands for one. It is an answer like any other, and lasts as long.
+	if !value.Exists() && !v.Cache.Format.IsCollection() {
 		if ttl = v.NullTTL.Milliseconds(); ttl == 0 {
 			return nil
 		}

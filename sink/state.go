@@ -155,12 +155,18 @@ func (s *State) RightAsOf(fingerprint string) time.Time {
 	return oldest
 }
 
-// Causes returns a pending cause for each cache that has one, by fingerprint.
+// Causes returns a pending cause for each cache that has one, by fingerprint. Its Only covers them all, and is never nil.
 func (s *State) Causes() map[string]Pending {
 	causes := map[string]Pending{}
 	for _, f := range s.Fences {
 		for fingerprint, pending := range f.Pending {
-			if other, ok := causes[fingerprint]; !ok || pending.Stamp > other.Stamp {
+			latest, met := causes[fingerprint]
+			if !met {
+				latest.Only = Patterns{}
+			}
+			latest.Only.addUnswept(pending)
+			if !met || pending.Stamp > latest.Stamp {
+				pending.Only = latest.Only
 				causes[fingerprint] = pending
 			}
 		}

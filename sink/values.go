@@ -24,6 +24,9 @@ func (s Stored) Matches(format config.Format, row schema.Value) bool {
 	if s.WrongType || !row.Exists() {
 		return false
 	}
+	if format.IsCollection() {
+		return sameMembers(format, s.Value.Items, row.Items)
+	}
 	if format != config.Hash {
 		return bytes.Equal(s.Value.JSON, row.JSON)
 	}
@@ -39,23 +42,44 @@ func (s Stored) Matches(format config.Format, row schema.Value) bool {
 	return len(s.Value.Items) == len(row.Items)
 }
 
+func sameMembers(format config.Format, held, loaded [][]byte) bool {
+	if format == config.Set {
+		held, loaded = slices.SortedFunc(slices.Values(held), bytes.Compare), slices.SortedFunc(slices.Values(loaded), bytes.Compare)
+	}
+	for i := range min(len(held), len(loaded)) {
+		isScore := format == config.ZSet && i%2 == 1
+		if !bytes.Equal(held[i], loaded[i]) && (!isScore || schema.Score(held[i]) != schema.Score(loaded[i])) {
+			return false
+		}
+	}
+	return len(held) == len(loaded)
+}
+
 // Exists reports whether the key holds anything.
 func (s Stored) Exists() bool { return s.WrongType || s.Value.Exists() }
 
 // redisType is what TYPE says of a key of the format.
 func redisType(format config.Format) string {
-	if format == config.Hash {
-		return "hash"
+	if format == config.Hash || format.IsCollection() {
+		return string(format)
 	}
 	return "string"
 }
 
 // readCommand returns the command that reads a whole value of the format.
 func readCommand(format config.Format, key string) command {
-	if format == config.Hash {
+	switch format {
+	case config.Hash:
 		return command{"hgetall", key}
+	case config.List:
+		return command{"lrange", key, 0, -1}
+	case config.Set:
+		return command{"smembers", key}
+	case config.ZSet:
+		return command{"zrange", key, 0, -1, "withscores"}
+	default:
+		return command{"get", key}
 	}
-	return command{"get", key}
 }
 
 // valueOf returns the value in a reply to readCommand. It shares the reply's memory.

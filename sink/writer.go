@@ -130,6 +130,9 @@ func (w *Writer) Apply(ctx context.Context, b *Batch) (full bool, err error) {
 	if w.furthest.After(b.Progress.Place) {
 		b.Progress.Furthest = w.furthest
 	}
+	if err := w.joinCauses(ctx, b); err != nil {
+		return false, err
+	}
 	progress := string(checkpoint.Encode(b.Progress))
 	apply := w.applyToCluster
 	if w.conn != nil {

@@ -54,7 +54,25 @@ func Briefly(ctx context.Context, src *source.Source, redis *sink.Sink, patience
 	return stream(ctx, retries, src, redis)
 }
 
-func stream(ctx, retries context.Context, src *source.Source, redis *sink.Sink) (state *sink.State, err error) {
+func stream(ctx, retries context.Context, src *source.Source, redis *sink.Sink) (*sink.State, error) {
+	state, err := reach(ctx, retries, src, redis)
+	if err != nil {
+		return state, err
+	}
+	// A lookup misses a key if the row that led there changed before it ran. That later
+	// change finds the key, but lies past the position that was waited for, and may have a lookup itself.
+	rounds := 0
+	for i := range state.Term.Caches {
+		rounds = max(rounds, state.Term.Caches[i].Lookups())
+	}
+	for ; rounds > 0 && err == nil; rounds-- {
+		state, err = reach(ctx, retries, src, redis)
+	}
+	return state, err
+}
+
+// reach waits until the stream has passed the source's present position.
+func reach(ctx, retries context.Context, src *source.Source, redis *sink.Sink) (state *sink.State, err error) {
 	var target *source.Sample
 	sample := func() error {
 		present, err := src.Sample(ctx)

@@ -24,6 +24,9 @@ func (d *Deployment) Fits(ctx context.Context) ([]Fit, error) {
 		if _, unusable := errors.AsType[*source.UnusableError](err); err != nil && !unusable {
 			return nil, err
 		}
+		if err == nil && binding.Volatile != "" && (cache.Hot != nil && cache.Hot.Resident || cache.Audit > 0) {
+			err = fmt.Errorf("its query uses %s, so its values are right only to within its ttl: remove hot.resident and audit", binding.Volatile)
+		}
 		for _, other := range fits[:i] {
 			bothOpaque := cache.Format == config.Opaque && other.Cache.Format == config.Opaque
 			if err == nil && other.Binding != nil && !bothOpaque && binding.Keys.Overlaps(other.Binding.Keys) {

@@ -23,6 +23,7 @@ func commandTable() map[string]*command {
 		serverCommands(),
 		rowCommands(),
 		filterCommands(),
+		collectionCommands(),
 		writeCommands(),
 		ownerCommands(),
 	) {

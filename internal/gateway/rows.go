@@ -30,6 +30,9 @@ func rowCommands() []command {
 }
 
 func asJSON(ctx context.Context, cache *reader.Cache, value schema.Value) (view schema.Value, err error) {
+	if cache.Config.Format.IsCollection() {
+		return view, wrongType(cache)
+	}
 	if value.Exists() {
 		view.JSON, err = cache.JSON(ctx, value)
 	}
@@ -37,6 +40,9 @@ func asJSON(ctx context.Context, cache *reader.Cache, value schema.Value) (view 
 }
 
 func asColumns(ctx context.Context, cache *reader.Cache, value schema.Value) (view schema.Value, err error) {
+	if cache.Config.Query != "" {
+		return view, wrongType(cache)
+	}
 	if value.Exists() {
 		view.Items, err = cache.Columns(ctx, value)
 	}
@@ -102,9 +108,7 @@ func (c *client) hmget(args [][]byte, values []schema.Value) error {
 
 func (c *client) hgetall(_ [][]byte, values []schema.Value) error {
 	c.out.Map(len(values[0].Items) / 2)
-	for _, item := range values[0].Items {
-		c.out.Bulk(item)
-	}
+	c.bulks(values[0].Items)
 	return nil
 }
 

@@ -131,7 +131,7 @@ func (c *Cache) readRows(ctx context.Context, binding *source.Binding, keys []st
 func settle(flights []*flight, rows []schema.Value, err error) {
 	for i, f := range flights {
 		if f.err = err; err == nil {
-			f.loaded, f.value = true, rows[i]
+			f.loaded, f.value, f.err = rows[i].Err == nil, rows[i], rows[i].Err
 		}
 	}
 }

@@ -14,13 +14,17 @@ import (
 // ErrNoColumns says that a cache's values are not rows.
 var ErrNoColumns = errors.New("the cache's values are not rows, so they have no columns")
 
-// JSON returns a value that exists as JSON, whichever format is stored: a row as the json format has it.
+// JSON returns a value that exists as JSON, whichever format is stored: a row as the json format has it, or a collection as an array.
 func (c *Cache) JSON(ctx context.Context, value schema.Value) (object []byte, err error) {
 	if value.JSON != nil {
 		return value.JSON, nil
 	}
 	err = c.withShape(ctx, func(shape *schema.Shape) (fits bool) {
-		object, fits = objectOf(shape, value.Items)
+		if c.Config.Format.IsCollection() {
+			object, fits = arrayOf(shape, c.Config.Format, value.Items)
+		} else {
+			object, fits = objectOf(shape, value.Items)
+		}
 		return fits
 	})
 	return object, err
@@ -62,15 +66,9 @@ func objectOf(shape *schema.Shape, pairs [][]byte) (object []byte, fits bool) {
 			object = append(object, ',')
 		}
 		object = append(schema.AppendString(object, name), ':')
-		bare := kind == schema.Integer || kind == schema.Float || kind == schema.JSON
-		switch {
-		case text == nil:
-			object = append(object, "null"...)
-		case bare && jx.Valid(text):
-			object = append(object, text...)
-		default:
-			object, fits = schema.AppendString(object, text), fits && !bare
-		}
+		var ok bool
+		object, ok = appendText(object, text, kind)
+		fits = fits && ok
 	}
 	// Redis keeps a small hash in the order of its table, and a large one in none.
 	texts, at := map[string][]byte{}, 0
@@ -97,6 +95,18 @@ func objectOf(shape *schema.Shape, pairs [][]byte) (object []byte, fits bool) {
 		add([]byte(name), text, schema.Text)
 	}
 	return append(object, '}'), fits && len(texts) == 0
+}
+
+// appendText undoes Row.Text. Text that is no value of the type becomes a string.
+func appendText(dst, text []byte, kind schema.Type) (_ []byte, fits bool) {
+	bare := kind == schema.Integer || kind == schema.Float || kind == schema.JSON
+	switch {
+	case text == nil:
+		return append(dst, "null"...), true
+	case bare && jx.Valid(text):
+		return append(dst, text...), true
+	}
+	return schema.AppendString(dst, text), !bare
 }
 
 // pairsOf takes an object apart. The shape says only which columns are JSON, and so keep their quotes.

@@ -112,3 +112,21 @@ func (w *Writer) Map(pairs int) {
 		w.Array(2 * pairs)
 	}
 }
+
+// Set begins a set, whose members are the next replies. In RESP2 it is an array.
+func (w *Writer) Set(members int) {
+	if w.RESP3 {
+		w.head('~', int64(members))
+	} else {
+		w.Array(members)
+	}
+}
+
+// Double writes the text of a number. In RESP2 it is a string.
+func (w *Writer) Double(text []byte) {
+	if w.RESP3 {
+		w.line(',', string(text))
+	} else {
+		w.Bulk(text)
+	}
+}

@@ -17,24 +17,28 @@ type Binding struct {
 	Definition config.Definition
 
 	// Tables is empty while a glob matches nothing. The key's types are then
-	// unknown: KeyTypes is nil, and Keys owns nothing.
+	// unknown: KeyTypes is nil, and Keys owns nothing. It is also empty for a cache with depends_on.
 	Tables   []*schema.Table
 	Keys     *schema.Keys
 	KeyTypes []schema.Type
 	Shape    *schema.Shape // the cached columns; none for an opaque cache
 
-	loader *loader // nil if the cache is opaque or has no table
+	KeyScales []int  // the digits after the point in each field
+	Volatile  string // what lets a query's result change while no table does, such as NOW()
+
+	loader *loader      // nil if the cache is opaque or has no table
+	query  *queryLoader // nil if it has no query
 }
 
 // Bind checks a definition against the live schema. An *UnusableError names the
 // cause and the fix; any other error is worth retrying.
 func (s *Source) Bind(ctx context.Context, def config.Definition) (*Binding, error) {
-	if def.Query != "" || len(def.DependsOn) > 0 {
-		return nil, unusable("give it a table", "cache %s has query or depends_on, which cannot be bound", def.Name)
-	}
 	template, err := def.Template()
 	if err != nil {
 		return nil, badKey(err)
+	}
+	if len(def.DependsOn) > 0 {
+		return s.bindDependent(ctx, def, template)
 	}
 	tables, err := s.describeAll(ctx, def.Table)
 	if err != nil {
@@ -50,7 +54,8 @@ func (s *Source) Bind(ctx context.Context, def config.Definition) (*Binding, err
 	}
 	first := tables[0]
 	for _, field := range fields {
-		b.KeyTypes = append(b.KeyTypes, first.Columns[first.Index(field)].Type)
+		column := &first.Columns[first.Index(field)]
+		b.KeyTypes, b.KeyScales = append(b.KeyTypes, column.Type), append(b.KeyScales, column.Scale)
 	}
 	b.Keys = template.Typed(b.KeyTypes)
 	if err := b.Keys.Check(); err != nil {

@@ -30,6 +30,11 @@ const (
 		sql_select_limit = 18446744073709551615, sql_mode = '%s'
 		/*!80030 , show_gipk_in_create_table_and_information_schema = ON */`
 	setIsolation = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
+
+	// Loads run users' queries, which may call functions that write. And GROUP_CONCAT cuts its
+	// result short in silence, so it may only do so at a length that is refused anyway.
+	setReadOnly    = "SET SESSION TRANSACTION READ ONLY"
+	setGroupConcat = "SET group_concat_max_len = %d"
 )
 
 // driverSettings keeps what a DSN says about reaching the server and logging in.
@@ -73,7 +78,7 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	conn := &connection{driverConn: raw.(driverConn), made: time.Now(), homeless: homeless, newest: c.newest}
 	mode, more := controlMode, []string{setIsolation}
 	if c.forLoads {
-		mode = loadMode
+		mode, more = loadMode, append(more, setReadOnly, fmt.Sprintf(setGroupConcat, 2*maxResultBytes))
 	} else if c.forWrites {
 		mode, more = writeMode, append(more, setWrites)
 	}

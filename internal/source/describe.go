@@ -130,7 +130,7 @@ func (s *Source) denied(ctx context.Context, db, tables string) error {
 }
 
 func notATable(name schema.TableName, kind string) error {
-	return unusable("name the table behind it, or use query and depends_on",
+	return unusable("name the table behind it; a query may read it, with the tables behind it in depends_on",
 		"%s is a %s, and the binlog has rows only for tables", name, strings.ToLower(kind))
 }
 

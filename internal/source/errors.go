@@ -33,9 +33,12 @@ func (e *connectError) Unwrap() error { return e.cause }
 
 // The server's error numbers.
 const (
+	codeOutOfMemory            = 1037
+	codeOutOfResources         = 1041
 	codeDatabaseDenied         = 1044
 	codeAccessDenied           = 1045
 	codeUnknownDatabase        = 1049
+	codeShuttingDown           = 1053
 	codeUnknownColumn          = 1054
 	codeNameTooLong            = 1059
 	codeWrongDatabaseName      = 1102
@@ -43,14 +46,21 @@ const (
 	codeTableDenied            = 1142
 	codeColumnDenied           = 1143
 	codeNoSuchTable            = 1146
+	codeLockWaitTimeout        = 1205
+	codeDeadlock               = 1213
 	codePrivilegeNeeded        = 1227
 	codeMixOfCollations        = 1267
 	codeMixOfThreeCollations   = 1270
 	codeMixOfManyCollations    = 1271
+	codeInterrupted            = 1317
 	codeInvalidView            = 1356
 	codeTooManyStatements      = 1461
 	codeWrongValue             = 1525
+	codeNeedsPreparing         = 1615
 	codeAccessDeniedNoPassword = 1698
+	codeConnectionKilled       = 1927 // MariaDB
+	codeStatementTimeout       = 1969 // MariaDB
+	codeExecutionTimeout       = 3024
 	codeImpossibleConversion   = 3988
 	codeIllegalOperandTypes    = 4078 // MariaDB
 )
@@ -92,4 +102,35 @@ func isOutdated(err error) bool {
 		return true
 	}
 	return isMissing(err) || isDenied(err)
+}
+
+// isPassing reports whether the server failed a statement for its own state, and may run it next time.
+func isPassing(err error) bool {
+	switch serverCode(err) {
+	case codeOutOfMemory, codeOutOfResources, codeShuttingDown, codeLockWaitTimeout, codeDeadlock, codeInterrupted,
+		codeTooManyStatements, codeNeedsPreparing, codeConnectionKilled, codeStatementTimeout, codeExecutionTimeout:
+		return true
+	}
+	return false
+}
+
+// isOwnFault reports whether a query failed for one key's values or rows, as when a number overflows.
+func isOwnFault(err error) bool {
+	if _, own := errors.AsType[resultError](err); own {
+		return true
+	}
+	switch code := serverCode(err); code {
+	case codeMixOfCollations, codeMixOfThreeCollations, codeMixOfManyCollations, codeWrongValue, codeImpossibleConversion:
+		return true
+	default:
+		return code != 0 && !isPassing(err) && !isOutdated(err) && code != codeInvalidView
+	}
+}
+
+// withoutValues drops the server's message, which can quote a row's value.
+func withoutValues(err error) error {
+	if code := serverCode(err); code != 0 {
+		return fmt.Errorf("MySQL error %d", code)
+	}
+	return err
 }

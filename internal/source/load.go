@@ -112,9 +112,14 @@ func comparand(c *schema.Column) string {
 // It sends a few queries, each under the load limit, and fails as a whole: with
 // ErrBusy, or with an *UnusableError if a table no longer fits the Binding. It is
 // safe for concurrent use.
+//
+// A query cache takes a query for each key. Its collections have only Items, and a value may have Err.
 func (b *Binding) Load(ctx context.Context, keys []string) ([]schema.Value, error) {
 	if b.Definition.Format == config.Opaque {
 		return nil, fmt.Errorf("cache %s is opaque, so only the application can load its values", b.Definition.Name)
+	}
+	if b.query != nil {
+		return b.query.load(ctx, keys)
 	}
 	values := make([]schema.Value, len(keys))
 	if b.loader == nil {

@@ -115,7 +115,7 @@ func (a *auditor) turn(ctx context.Context) (news []Difference, err error) {
 		}
 		suspects = append(suspects, keysOf(differences)...)
 	}
-	if len(suspects) > 0 || len(a.binding.Tables) == 0 {
+	if len(suspects) > 0 || len(a.binding.Tables) == 0 && a.cache.Query == "" {
 		a.binding = nil // the table may have changed, or come
 	}
 	slices.Sort(suspects)

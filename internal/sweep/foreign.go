@@ -50,7 +50,7 @@ func FindForeign(ctx context.Context, redis *sink.Sink, last *checkpoint.Term, b
 	return newOwners(targets, ours).walk(ctx, pass, func(ctx context.Context, t *target, keys []string) error {
 		cache := t.binding.Definition
 		stored, err := redis.Peek(ctx, cache.Format, keys)
-		if slices.ContainsFunc(stored, func(s sink.Stored) bool { return s.Exists() && !looksLikeRow(t.binding.Shape, s) }) {
+		if slices.ContainsFunc(stored, func(s sink.Stored) bool { return s.Exists() && !looksLikeValue(t.binding, s) }) {
 			return &ForeignError{Cache: cache.Name, Format: cache.Format}
 		}
 		return err
@@ -59,6 +59,23 @@ func FindForeign(ctx context.Context, redis *sink.Sink, last *checkpoint.Term, b
 
 func hasStored(term *checkpoint.Term, cache string) bool {
 	return term != nil && term.Cache(cache) != nil && term.Cache(cache).Format != config.Opaque
+}
+
+// looksLikeValue accepts what the cache may have stored itself. Members say nothing of where they came from.
+func looksLikeValue(binding *source.Binding, stored sink.Stored) bool {
+	switch {
+	case binding.Definition.Query == "":
+		return looksLikeRow(binding.Shape, stored)
+	case binding.Definition.Format.IsCollection():
+		return !stored.WrongType
+	}
+	all := true
+	err := jx.DecodeBytes(stored.Value.JSON).Arr(func(d *jx.Decoder) error {
+		row, err := d.Raw()
+		all = all && looksLikeRow(binding.Shape, sink.Stored{Value: schema.Value{JSON: row}})
+		return err
+	})
+	return all && err == nil
 }
 
 // looksLikeRow accepts a value of the right type that names a cached column. It may be stale, or lack others.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/deployment"
+	"github.com/cachesync/cachesync/schema"
 	"github.com/cachesync/cachesync/sink"
 )
 
@@ -41,6 +42,21 @@ type Row struct {
 	Row    json.RawMessage `json:"row,omitempty"`
 }
 
+// rowOf shows a collection as the array of its items.
+func rowOf(format config.Format, value schema.Value) *Row {
+	if !format.IsCollection() {
+		return &Row{Exists: value.Exists(), Row: value.JSON}
+	}
+	array := []byte{'['}
+	for i, item := range value.Items {
+		if i > 0 {
+			array = append(array, ',')
+		}
+		array = schema.AppendString(array, item)
+	}
+	return &Row{Exists: true, Row: append(array, ']')}
+}
+
 // Look reads a key from both servers, or from the one that answers. It writes nothing.
 func Look(ctx context.Context, d *deployment.Deployment, key string) (*Lookup, error) {
 	r := recognise(ctx, d)
@@ -63,7 +79,10 @@ func Look(ctx context.Context, d *deployment.Deployment, key string) (*Lookup, e
 	if t.binding != nil && t.cache.Format != config.Opaque {
 		rows, err := t.binding.Load(ctx, []string{key})
 		if r.mysqlErr = err; err == nil {
-			found.MySQL = &Row{Exists: rows[0].Exists(), Row: rows[0].JSON}
+			r.mysqlErr = rows[0].Err
+		}
+		if r.mysqlErr == nil {
+			found.MySQL = rowOf(t.cache.Format, rows[0])
 			found.Differs = differs(t.cache.Format, stored, found.Redis != nil && found.Redis.NoRow, rows[0])
 		}
 	}
@@ -104,6 +123,9 @@ func readHeld(ctx context.Context, redis *sink.Sink, format config.Format, key s
 		return nil, sink.Stored{}, err
 	}
 	held := &Held{Type: facts.Type, TTL: facts.TTL.Seconds(), NoRow: facts.NoRow}
+	if facts.NoRow && format.IsCollection() {
+		held.Items = []string{}
+	}
 	if value := stored[0].Value.JSON; value != nil {
 		held.Value = new(string(value))
 	}

@@ -96,6 +96,7 @@ func (s *Sweeper) Run(ctx context.Context) error {
 type target struct {
 	cache   checkpoint.Cache
 	reason  string
+	only    sink.Patterns   // if set, other keys are left alone
 	yields  bool            // it leaves alone the keys that other caches own, as one that is no longer captured must
 	keys    []*schema.Keys  // as captured, and as the table is now
 	binding *source.Binding // nil if its keys cannot be compared, and so are all deleted
@@ -105,7 +106,15 @@ type target struct {
 }
 
 func (t *target) owns(key string) bool {
-	return slices.ContainsFunc(t.keys, func(keys *schema.Keys) bool { return keys.Owns(key) })
+	if !slices.ContainsFunc(t.keys, func(keys *schema.Keys) bool { return keys.Owns(key) }) {
+		return false
+	}
+	for pattern := range t.only {
+		if schema.MatchKey(pattern, key) {
+			return true
+		}
+	}
+	return t.only == nil
 }
 
 // resync sweeps every cache that has a cause, in one pass over Redis's keys.
@@ -147,7 +156,7 @@ func (s *Sweeper) targets(ctx context.Context, term *checkpoint.Term, causes map
 	var targets []*target
 	for fingerprint, cause := range causes {
 		retired := !term.Captures(cause.Cache.Name, fingerprint)
-		t := &target{cache: cause.Cache, reason: cause.Reason, yields: retired}
+		t := &target{cache: cause.Cache, reason: cause.Reason, only: cause.Only, yields: retired}
 		if retired && t.cache.Format == config.Opaque {
 			continue // its keys are the application's again
 		}

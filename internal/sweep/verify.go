@@ -111,6 +111,10 @@ func (v *verifier) choose(ctx context.Context, found *Verification) (targets []*
 			verdict.Skipped = "it is opaque: only the application knows its values"
 			continue
 		}
+		if fit.Binding != nil && fit.Binding.Volatile != "" {
+			verdict.Skipped = "its query uses " + fit.Binding.Volatile + ", so its values are right only to within its ttl"
+			continue
+		}
 		if verdict.Skipped, err = v.obstacle(ctx, fit, state, server); err != nil {
 			return nil, err
 		} else if verdict.Skipped != "" {
