@@ -56,15 +56,21 @@ func (b *Buffer) checkDisk() error {
 // used returns the bytes that count against buffer.max_size. The caller holds mu.
 func (b *Buffer) used() uint64 { return b.end - b.start + b.parked.bytes }
 
+// offsetAfter returns the offset of the first entry after a sequence number, or of the log's end.
+func (b *Buffer) offsetAfter(sequence uint64) (uint64, error) {
+	b.mu.Lock()
+	last, end := b.meta.Last, b.end
+	b.mu.Unlock()
+	first, _, err := b.store.entries(sequence, last, 1)
+	if len(first) > 0 {
+		return first[0].offset, nil
+	}
+	return end, err
+}
+
 // measure finds where the entries that are not settled begin.
 func (b *Buffer) measure() error {
-	b.mu.Lock()
-	m, start := b.meta, b.end
-	b.mu.Unlock()
-	first, _, err := b.store.entries(m.Settled, m.Last, 1)
-	if len(first) > 0 {
-		start = first[0].offset
-	}
+	start, err := b.offsetAfter(b.snapshot().Settled)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.start = start
@@ -84,11 +90,12 @@ func (b *Buffer) tidy(ctx context.Context) error {
 		b.retained = append(b.retained, now)
 	}
 	through := m.Trimmed
-	for len(b.retained) > 0 && (now.at.Sub(b.retained[0].at) > retainFor || end-b.retained[0].offset > spare || b.diskRoom.Load() <= 0) {
-		through, b.retained = b.retained[0].sequence, b.retained[1:]
+	kept, err := b.offsetAfter(through)
+	for len(b.retained) > 0 && (now.at.Sub(b.retained[0].at) > retainFor || kept+spare < end || b.diskRoom.Load() <= 0) {
+		through, kept, b.retained = b.retained[0].sequence, b.retained[0].offset, b.retained[1:]
 	}
-	if through <= m.Trimmed {
-		return nil
+	if err != nil || through <= m.Trimmed {
+		return err
 	}
 	b.mu.Lock()
 	b.meta.Trimmed = through

@@ -33,7 +33,7 @@ for k = 1, #KEYS, 2 do
   if side == '` + noRowMark + `' then
     side = side .. ARGV[1]
     redis.call('SET', KEYS[k + 1], side, 'KEEPTTL')
-  elseif (ttl == -1 or ttl > 0) and not (side or ''):find('^[` + leaseMark + noRowMark + unflushedMark + `]') then
+  elseif (ttl == -1 or ttl > 0) and not (side or ''):find('^[` + leaseMark + noRowMark + holdMark + `]') then
     side = '` + leaseMark + `' .. ARGV[1]
     redis.call('SET', KEYS[k + 1], side, 'PX', ttl > 0 and math.min(ttl, tonumber(ARGV[2])) or ARGV[2])
   end
@@ -42,9 +42,6 @@ for k = 1, #KEYS, 2 do
 end
 return found
 `)
-
-// unflushedMark begins the side key of a value that the write-behind buffer has yet to flush.
-const unflushedMark = "W"
 
 // WitnessLife is the longest that a witness beside a value lasts.
 const WitnessLife = leaseLife

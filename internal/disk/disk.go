@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // ErrInUse says that another process has a store open.
@@ -23,7 +24,7 @@ func Open(dir string, options *pebble.Options, log *slog.Logger) (*pebble.DB, er
 		options.Logger = logger{log}
 	}
 	options.EnsureDefaults()
-	err := options.FS.MkdirAll(dir, 0o700)
+	err := makeDir(options.FS, dir)
 	var db *pebble.DB
 	if err == nil {
 		db, err = pebble.Open(dir, options)
@@ -35,6 +36,22 @@ func Open(dir string, options *pebble.Options, log *slog.Logger) (*pebble.DB, er
 		return nil, fmt.Errorf("open the store %s: %w", dir, err)
 	}
 	return db, nil
+}
+
+// makeDir syncs the parent of each directory that it makes, or a power loss could take the whole store away.
+func makeDir(fs vfs.FS, dir string) error {
+	parent := fs.PathDir(dir)
+	if _, err := fs.Stat(dir); !errors.Is(err, os.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := errors.Join(makeDir(fs, parent), fs.MkdirAll(dir, 0o700)); err != nil {
+		return err
+	}
+	opened, err := fs.OpenDir(parent)
+	if err != nil {
+		return err
+	}
+	return errors.Join(opened.Sync(), opened.Close())
 }
 
 type logger struct{ log *slog.Logger }
