@@ -29,6 +29,12 @@ func Open(dir string, options *pebble.Options, log *slog.Logger) (*pebble.DB, er
 	if err == nil {
 		db, err = pebble.Open(dir, options)
 	}
+	// A new store's first log is begun before the format is raised. Flushing begins another.
+	if err == nil && !options.ReadOnly {
+		if err = db.Flush(); err != nil {
+			_ = db.Close()
+		}
+	}
 	if errors.Is(err, syscall.EAGAIN) || err != nil && strings.Contains(err.Error(), "lock held by current process") {
 		err = ErrInUse
 	}
