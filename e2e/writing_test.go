@@ -114,7 +114,7 @@ func TestWritingCommands(t *testing.T) {
 			)
 			if how == "behind" {
 				wantItems(t, e, "1:a:1000 2:b:0 3:c:0")
-				w.want(`HINCRBY item:1 stock 0`, `990`)
+				w.want(`BF.EXISTS item item:4`, `1`, `HINCRBY item:1 stock 0`, `990`)
 				if ttl := e.Redis.PTTL(t.Context(), "item:1").Val(); ttl == -1 || ttl > 5*time.Second {
 					t.Errorf("a value that MySQL lacks has a TTL of %s", ttl)
 				}

@@ -72,6 +72,9 @@ func (b *bench) atMost(work, measured string, value, goal float64, unit string) 
 	b.report(work, measured, value, fmt.Sprintf("≤ %g", goal), unit, value <= goal)
 }
 
+// note adds a line for figures that have no goal.
+func (b *bench) note(work, measured string) { fmt.Fprintf(b.results, "%s\t%s\t\t\t\n", work, measured) }
+
 func (b *bench) report(work, measured string, value float64, goal, unit string, met bool) {
 	verdict := "met"
 	if !met {

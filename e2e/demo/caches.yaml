@@ -17,3 +17,8 @@ page:
   key: "page:/products/{id}"
   format: opaque
   delete_again_after: off
+deal:
+  table: deals
+  key: "deal:{id}"
+  write: behind
+  min: {stock: 0}

@@ -24,6 +24,7 @@ func TestTourShowsRedisFollowingMySQL(t *testing.T) {
 		`- cart:1:1 - cart:1:3 ~ product:1 {"id":1,"name":"Kettle","price":"34.90","stock":11}`,
 		`Checked: all`,
 		"Console: http://" + d.Listen + "/",
+		`Sold 1000 in`,
 		`redis GET product:1`,
 	} {
 		if !strings.Contains(shown, want) {

@@ -56,7 +56,7 @@ func open(t testserver.T, out io.Writer) *demo {
 	d.say("Building cachesync, and starting its servers...")
 	d.Env = harness.New(t, harness.Setup{
 		DB:     testserver.StartMySQL(t).CreateDatabase(t, "shop"),
-		Schema: shopSchema, Caches: shopCaches, Kafka: true, PrivateKafka: true,
+		Schema: shopSchema, Caches: shopCaches, Kafka: true, PrivateKafka: true, Gateway: true,
 	})
 	d.Name = "cachesync"
 	d.Configure("name: null")
@@ -73,9 +73,11 @@ func (d *demo) invite() {
 	d.say("\nThe shop stays up until you press Ctrl-C. Its console is at http://%s/\nIn another terminal, try:\n", d.Listen)
 	d.say("  alias sql='%s --no-defaults -h 127.0.0.1 -P %s -u root shop'", client("mysql"), testserver.Port(d.DB.Server.Addr))
 	d.say("  alias redis='%s -p %s'", client("redis-cli"), testserver.Port(d.RedisServer.Addr))
+	d.say("  alias gateway='%s -p %s'", client("redis-cli"), testserver.Port(d.Gateway))
 	d.say("  alias cachesync='%s'\n", cachesync)
 	d.say(`  sql -e "UPDATE products SET stock = stock - 1 WHERE id = 1"`)
 	d.say("  redis GET product:1")
+	d.say("  gateway HINCRBY deal:1 stock 5")
 	d.say("  cachesync status")
 	d.say("  kcat -C -b %s -t %s.changes -e -q | grep .", d.Kafka.Addr, d.Name)
 }

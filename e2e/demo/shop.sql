@@ -16,3 +16,8 @@ CREATE TABLE cart_items (
   quantity INT NOT NULL,
   PRIMARY KEY (customer_id, product_id)
 );
+CREATE TABLE deals (
+  id INT PRIMARY KEY,
+  name VARCHAR(80) NOT NULL,
+  stock INT NOT NULL
+);

@@ -39,6 +39,7 @@ func (d *demo) tour() {
 		d.Start()
 	})
 	d.say("\nChecked: all %d cached rows equal MySQL.", d.WantPresent().Right)
+	d.flashSale()
 }
 
 func (d *demo) sql(statement string) {

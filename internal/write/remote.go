@@ -53,7 +53,8 @@ func (r *remote) explain(ctx context.Context, err error) error {
 		}
 		return parseError(text)
 	}
-	if err == nil || ctx.Err() != nil {
+	// A caller's impatience says nothing of the owner. The socket may time out just before the context does.
+	if deadline, ok := ctx.Deadline(); err == nil || ctx.Err() != nil || ok && !time.Now().Before(deadline) {
 		return err
 	}
 	failed, ok := errors.AsType[*net.OpError](err)

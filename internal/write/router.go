@@ -88,7 +88,7 @@ func (r *Router) route(ctx context.Context, patience time.Duration, call func(Bu
 	var failure error
 	var answered time.Time
 	began := time.Now()
-	err := pace.Until(ctx, longestPause, func() (bool, error) {
+	_ = pace.Until(ctx, longestPause, func() (bool, error) { // failure says more than that the context ended
 		if failure = call(r.Local()); !errors.Is(failure, ErrNotOwner) {
 			return true, nil
 		}
@@ -104,8 +104,8 @@ func (r *Router) route(ctx context.Context, patience time.Duration, call func(Bu
 		}
 		return !errors.As(failure, &absence{}) || min(time.Since(began), time.Since(answered)) >= patience, nil
 	})
-	if failure == nil {
-		return err
+	if errors.Is(failure, ErrNotOwner) {
+		return Unavailable(errors.New("the write buffer's owner is starting or stopping; `cachesync status` says what holds it up"))
 	}
 	return failure
 }
