@@ -107,7 +107,9 @@ func TestADamagedStoreIsRefused(t *testing.T) {
 			file, err := disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
 			testserver.Must(t, err)
 			content, _ := io.ReadAll(file)
-			_, err = file.WriteAt([]byte{'y'}, int64(bytes.Index(content, []byte("xxxx"))))
+			if at := bytes.Index(content, []byte("xxxx")); at >= 0 {
+				_, err = file.WriteAt([]byte{'y'}, int64(at))
+			}
 			testserver.Must(t, errors.Join(err, file.Close()))
 		},
 		"marker.manifest": func(disk vfs.FS, path string) { testserver.Must(t, disk.Remove(path)) },

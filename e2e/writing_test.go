@@ -284,6 +284,7 @@ func TestOwnership(t *testing.T) {
 	wantItems(t, e, fmt.Sprint("1:a:1000 2:b:1 3:c:", made.Load()))
 
 	other.Kill()
+	e.Redis.Del(t.Context(), "item:2") // or the pending value would be read until it expires
 	e.Start()
 	first.want(`HINCRBY item:2 stock 100`, `-buffer adopt`, `CS.FLUSH`, `-does not answer`, `HGET item:2 stock`, `1`)
 	e.Run("buffer", "adopt", "--yes")

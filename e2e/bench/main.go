@@ -29,7 +29,7 @@ var benchmarks = []struct {
 	{"catchup-filter", "catchup with a filter, against none; sides: bloom, cuckoo", catchUpFiltered},
 	{"warm", "warm-up; sides: rate, and scale (ten times -rows) if it is named", warmUp},
 	{"write", "write-behind against the same UPDATEs on durable MySQL; sides: increments, rows, alone", writeBehind},
-	{"write-backlog", "recovering and draining a million writes (10/3 of -rows), once", writeBacklog},
+	{"write-backlog", "recovering and draining a million writes (10/3 of -rows), once", drainWrites},
 	{"lag", "from commit to Redis at 1,000 a second; sides: direct, kafka", lag},
 	{"library", "typed reads from Redis and from the local tier, against go-redis", library},
 	{"misses", "cold misses through the library, against SELECTs", coldMisses},

@@ -124,8 +124,8 @@ func measureWrites(t testserver.T, e *harness.Env, clients int, duration time.Du
 	}
 }
 
-// writeBacklog inserts rows while MySQL is out of reach, so that no two writes merge, and then kills the daemon.
-func writeBacklog(b *bench) {
+// drainWrites inserts rows while MySQL is out of reach, so that no two writes merge, and then kills the daemon.
+func drainWrites(b *bench) {
 	writes := b.rows * 10 / 3
 	e, client := deployWrites(b, 1)
 	proxy := e.ProxyMySQL()

@@ -31,9 +31,9 @@ func (d *daemon) startBuffer(ctx context.Context, group *errgroup.Group, front *
 	} else if _, err := os.Stat(buffer.Dir(d.Config)); errors.Is(err, os.ErrNotExist) {
 		return func() {}
 	}
-	ready := d.part()
+	ready, listening := d.part(), d.part()
 	group.Go(func() error {
-		b, err := d.openBuffer(ctx, options, ready)
+		b, err := d.openBuffer(ctx, options, func() { ready(); listening() })
 		if b == nil {
 			return err
 		}
@@ -44,7 +44,8 @@ func (d *daemon) startBuffer(ctx context.Context, group *errgroup.Group, front *
 		jobs.Go(func() error { return b.Run(ctx, d.monitor, ready) })
 		jobs.Go(func() error {
 			return d.monitor.Keep(ctx, "admin socket", func(ctx context.Context, job *health.Job) error {
-				return admin.Serve(ctx, d.Config.DataDir, b, job.Working)
+				defer listening() // writes do not need the socket
+				return admin.Serve(ctx, d.Config.DataDir, b, func() { job.Working(); listening() })
 			})
 		})
 		return jobs.Wait()
