@@ -209,6 +209,12 @@ func TestQueryCaches(t *testing.T) {
 	e.Run("verify", "--repair")
 	queryWantRight(t, e, gateway)
 
+	t.Log("warm")
+	e.Configure("caches: {zset: {warm: {keys: SELECT shop FROM shelves}}}")
+	testserver.Must(t, e.Redis.Del(ctx, "zset:2").Err())
+	e.Run("warm", "zset")
+	want(e.Redis.ZRange(ctx, "zset:2", 0, -1).Val(), "[3]")
+
 	t.Log("a lookup that is held up gives way to a sweep")
 	lock := e.DB.Session(t)
 	fill()
