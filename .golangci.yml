@@ -69,7 +69,7 @@ linters:
           files: ["${config-path}/config/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema,
+          allow: [*schema, *sqltext,
             &config github.com/cachesync/cachesync/config]
         positions:
           files: ["${config-path}/{checkpoint,filters,internal/broker,internal/health,internal/local}/**", "!$test"]
@@ -85,7 +85,7 @@ linters:
           files: ["${config-path}/{internal/source,internal/impact}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *config, *checkpoint,
+          allow: [*schema, *sqltext, *config, *checkpoint,
             &source github.com/cachesync/cachesync/internal/source,
             &impact github.com/cachesync/cachesync/internal/impact]
         redis:
@@ -105,7 +105,7 @@ linters:
           files: ["${config-path}/cdc/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *pace, *config, *checkpoint, *source, *impact,
+          allow: [*schema, *pace, *sqltext, *config, *checkpoint, *source, *impact,
             &cdc github.com/cachesync/cachesync/cdc]
         pipeline:
           files: ["${config-path}/pipeline/**", "!$test"]
