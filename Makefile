@@ -7,7 +7,7 @@ GO_TEST   = go test -parallel 4 -timeout 30m $(TESTFLAGS)
 # Each entry of test-all is a MySQL and a Redis.
 MATRIX   ?= mysql-8.0+redis-7.0 mysql-8.4+redis-8.8 mysql-9.6+valkey mariadb+redis-7.0
 
-.PHONY: build dist lint test test-all test-long demo bench
+.PHONY: build dist lint test test-all test-long demo bench chaos soak
 
 build:
 	CGO_ENABLED=0 go build -o bin/cachesync ./cmd/cachesync
@@ -40,3 +40,10 @@ demo:
 # make bench BENCHFLAGS='-run catchup -rows 100000'; -h lists the benchmarks and flags.
 bench:
 	@scripts/with $(SERVERS) -- go run ./e2e/bench $(BENCHFLAGS)
+
+# make chaos CHAOSFLAGS='-seed 7 -seeds 1 -faults 500'; -h lists the flags.
+chaos:
+	@scripts/with $(SERVERS) -- go run ./e2e/chaos $(CHAOSFLAGS)
+
+soak:
+	@scripts/with $(SERVERS) -- go run ./e2e/chaos -soak 20m $(CHAOSFLAGS)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"strconv"
@@ -37,11 +38,24 @@ func StartKafka(t T) *Kafka {
 // Its topics survive Kill.
 func StartPrivateKafka(t T) *Kafka {
 	t.Helper()
+	server := newServer(t)
+	return startKafka(t, server, server.Addr)
+}
+
+// StartProxiedKafka starts a private broker that sends all of its clients through a proxy.
+func StartProxiedKafka(t T) (*Kafka, *Proxy) {
+	t.Helper()
+	server := newServer(t)
+	proxy := StartProxy(t, server.Addr)
+	return startKafka(t, server, proxy.Addr), proxy
+}
+
+func startKafka(t T, server *Server, advertised string) *Kafka {
+	t.Helper()
 	self, err := os.Executable()
 	Must(t, err)
-	k := &Kafka{Server: newServer(t)}
-	k.Brokers = []string{k.Addr}
-	k.command, k.env = []string{self}, []string{brokerPort + "=" + Port(k.Addr)}
+	k := &Kafka{Server: server, Brokers: []string{advertised}}
+	k.command, k.env = []string{self}, []string{brokerPort + "=" + Port(k.Addr), brokerAddr + "=" + advertised}
 	k.ping = func(context.Context) error { return dial(k.Addr) }
 	k.Start(t)
 	return k
@@ -49,6 +63,26 @@ func StartPrivateKafka(t T) *Kafka {
 
 // brokerPort is the variable that turns any program that imports this package into a broker.
 const brokerPort = "CACHESYNC_TEST_BROKER_PORT"
+
+// brokerAddr is the variable that holds the address which the broker gives as its own.
+const brokerAddr = "CACHESYNC_TEST_BROKER_ADDR"
+
+// advertising is a listener that claims another address. kfake tells its clients what its listener says.
+type advertising struct {
+	net.Listener
+	addr net.Addr
+}
+
+func (a advertising) Addr() net.Addr { return a.addr }
+
+func listenAsAdvertised(network, address string) (net.Listener, error) {
+	advertised, err := net.ResolveTCPAddr(network, os.Getenv(brokerAddr))
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen(network, address)
+	return advertising{listener, advertised}, err
+}
 
 func init() {
 	if port, err := strconv.Atoi(os.Getenv(brokerPort)); err == nil {
@@ -63,7 +97,8 @@ func init() {
 func serveKafka(port int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	cluster, err := kfake.NewCluster(kfake.Ports(port), kfake.DataDir("data"), kfake.GroupMinSessionTimeout(100*time.Millisecond))
+	cluster, err := kfake.NewCluster(kfake.Ports(port), kfake.ListenFn(listenAsAdvertised),
+		kfake.DataDir("data"), kfake.GroupMinSessionTimeout(100*time.Millisecond))
 	if err != nil {
 		return err
 	}
