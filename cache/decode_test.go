@@ -68,7 +68,7 @@ func FuzzDecode(f *testing.F) {
 		if decodeInto(&first, own, decode, false) == nil {
 			clear(own) // a value shares nothing with its text
 			testserver.Must(t, decodeInto(&second, text, decode, false))
-			if first.Score.V == first.Score.V { //nolint:staticcheck // NaN equals nothing
+			if first.Score.V == first.Score.V { // NaN equals nothing
 				equal(t, first, second)
 			}
 		}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,7 +61,7 @@ console: {password: co%[7]s}`, e.DB.Server.Addr, e.DB.Name, cert.CertFile, redis
 	for variable, complaint := range map[string]string{
 		"MYSQL_PASSWORD": "wrong password", "REDIS_PASSWORD": "refused the user or password in redis.url", "KAFKA_PASSWORD": "refused the user or password in kafka.sasl",
 	} {
-		e.Environ = append(right[:3:3], variable+"=not"+hush)
+		e.Environ = slices.Concat(right, []string{variable + "=not" + hush})
 		e.Launch()
 		e.AwaitLog(complaint)
 		e.Fails(1, []string{"doctor"}, complaint)

@@ -16,13 +16,13 @@ import (
 	"github.com/cachesync/cachesync/internal/warm"
 )
 
-// warmTable makes a table with the ids from 1 to rows.
-func warmTable(name string, rows int) string {
+// warmTable makes the table items, with the ids from 1 to rows.
+func warmTable(rows int) string {
 	values := make([]string, rows)
 	for i := range values {
 		values[i] = fmt.Sprintf("(%d, 0)", i+1)
 	}
-	return fmt.Sprintf("CREATE TABLE %s (id INT PRIMARY KEY, n INT); INSERT INTO %[1]s VALUES %s;", name, strings.Join(values, ","))
+	return fmt.Sprintf("CREATE TABLE items (id INT PRIMARY KEY, n INT); INSERT INTO items VALUES %s;", strings.Join(values, ","))
 }
 
 // awaitWarmRun returns a cache's latest run once it is as wanted.
@@ -43,7 +43,7 @@ func awaitWarmRun(e *harness.Env, n *harness.Node, cache, what string, wanted fu
 func TestWarmUnderHeavyWrites(t *testing.T) {
 	const rows = 3000
 	harness.BothRoutes(t, harness.Setup{
-		Schema: warmTable("items", rows),
+		Schema: warmTable(rows),
 		Caches: `{kept: {table: items, key: "kept:{id}", mode: rewrite}, dropped: {table: items, key: "dropped:{id}"}}`,
 	}, func(t *testing.T, e *harness.Env) {
 		e.Start()
@@ -73,7 +73,7 @@ func TestWarmIsSharedAndOutlivesAWorker(t *testing.T) {
 	t.Parallel()
 	const rows = 6000
 	e := harness.New(t, harness.Setup{
-		Schema: warmTable("items", rows), Kafka: true, Config: "kafka: {partitions: 3}",
+		Schema: warmTable(rows), Kafka: true, Config: "kafka: {partitions: 3}",
 		Caches: `item: {table: items, key: "item:{id}"}`,
 	})
 	nodes := []*harness.Node{e.Node, e.NewNode(""), e.NewNode("")}
@@ -110,7 +110,7 @@ func TestWarmIsSharedAndOutlivesAWorker(t *testing.T) {
 
 func TestWarmOnStartInOrderAndWhenRedisIsEmptied(t *testing.T) {
 	harness.BothRoutes(t, harness.Setup{
-		Schema: warmTable("items", 100),
+		Schema: warmTable(100),
 		Caches: `
 late: {table: items, key: "late:{id}", warm: {on_start: true, after: [early]}}
 early: {table: items, key: "early:{id}", warm: {on_start: true, rate: 200}}`,
@@ -133,7 +133,7 @@ early: {table: items, key: "early:{id}", warm: {on_start: true, rate: 200}}`,
 func TestWarmOnAScheduleInACluster(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t, harness.Setup{
-		Schema: warmTable("items", 300), Masters: 3,
+		Schema: warmTable(300), Masters: 3,
 		Caches: `item: {table: items, key: "item:{id}", warm: {schedule: "@every 1s", per_run: 200}}`,
 	})
 	e.Start()
@@ -149,7 +149,7 @@ func TestWarmOnAScheduleInACluster(t *testing.T) {
 func TestWarmWithoutADaemon(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t, harness.Setup{
-		Schema: warmTable("items", 10),
+		Schema: warmTable(10),
 		Caches: `{item: {table: items, key: "item:{id}"}, page: {table: items, key: "page:{id}", format: opaque}}`,
 	})
 	e.Fails(1, []string{"warm", "item"}, "not running", "cachesync run")

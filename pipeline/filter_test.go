@@ -15,7 +15,7 @@ import (
 
 func filteredTerm(kind string) *checkpoint.Term {
 	return &checkpoint.Term{Number: 1, Caches: []checkpoint.Cache{{Definition: config.Definition{
-		Name: "email", Table: schema.TablePattern{DB: usersTable.DB, Name: usersTable.Name}, Key: "email:{email}",
+		Name: "email", Table: schema.TablePattern(usersTable), Key: "email:{email}",
 		Format: config.JSON, Filter: &config.Filter{Kind: kind},
 	}}}}
 }

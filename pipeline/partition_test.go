@@ -91,7 +91,7 @@ func TestChangesBecomeOperations(t *testing.T) {
 		"across partitions":  {changes: []cdc.Change{{Kind: cdc.Row, Before: ada}}, partitions: 2, want: `-page:1 -user:1 ~mail:a`},
 		"partial, no key":    {changes: []cdc.Change{{Kind: cdc.Partial, Before: onlyID(1), After: moved}}, want: `!mail:{email} -page:1 ~user:1`},
 		"oversize":           {changes: []cdc.Change{{Kind: cdc.Oversize, After: ada}}, want: `-mail:a -page:1 -user:1`},
-		"a cascade's notice": {changes: []cdc.Change{{Kind: cdc.Notice, Before: onlyID(1), Scope: &cdc.Scope{Caches: []string{"user"}}}}, want: `~user:1`},
+		"a cascade's notice": {changes: []cdc.Change{{Kind: cdc.Notice, Before: onlyID(2), Scope: &cdc.Scope{Caches: []string{"user"}}}}, want: `~user:2`},
 		"resync":             {changes: []cdc.Change{{Kind: cdc.Resync, Scope: &cdc.Scope{Caches: []string{"page"}}}}, want: `!page:{id}`},
 		"a gap":              {changes: []cdc.Change{{Kind: cdc.Mark, Mark: new(checkpoint.Checkpoint), Follows: place(1, 101)}}, want: `!mail:{email} !page:{id} !user:{id}`},
 	} {

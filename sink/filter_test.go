@@ -131,7 +131,7 @@ func TestAFilterThatMayHaveMissedKeysNeverServes(t *testing.T) {
 		cause := Cause{Cache: d.term.Caches[0]}
 		for name, spoil := range map[string]func(*Filter){
 			"a cause":    func(*Filter) { d.feed(nil, nil, cause) },
-			"a new term": func(f *Filter) { d.term = &checkpoint.Term{Number: 2}; d.feed(nil, nil) },
+			"a new term": func(*Filter) { d.term = &checkpoint.Term{Number: 2}; d.feed(nil, nil) },
 			"an evicted shard": func(f *Filter) {
 				d.raw.Del(t.Context(), d.shardKey(f, 0))
 				d.feed(numbered(0, 10), nil)

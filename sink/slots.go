@@ -99,7 +99,7 @@ func (s *Sink) masters(ctx context.Context, maxAge time.Duration) (topology, err
 	if time.Since(known.read) < maxAge {
 		return known, nil
 	}
-	ranges, err := s.cluster.ClusterSlots(ctx).Result()
+	ranges, err := s.cluster.ClusterSlots(ctx).Result() //nolint:staticcheck // it is what go-redis routes by
 	if err != nil {
 		return topology{}, explain(err)
 	}

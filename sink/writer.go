@@ -172,7 +172,8 @@ func (w *Writer) applyToServer(ctx context.Context, b *Batch, progress string, f
 	for _, cache := range b.Caches {
 		w.list.add(w.sink, cache, w.hasMSETEX)
 	}
-	commands := append(w.list.commands, w.sink.laterCommands(b)...)
+	w.list.commands = append(w.list.commands, w.sink.laterCommands(b)...)
+	commands := w.list.commands
 	if full { // a full Redis refuses to queue even a DEL in a transaction
 		if err := w.advance(ctx, commands, &fenceMove{b, progress}); err != nil {
 			return err

@@ -60,7 +60,7 @@ func catchUp(b *bench, transactionSize int, goals ...catchUpGoal) {
 	for _, goal := range goals {
 		measured := medians[goal.side]
 		rate := measured[changeRate]
-		b.atLeast(goal.work, fmt.Sprintf("%.0fk changes/s, baseline %.0fk", rate, base), rate/base, goal.times, "×")
+		b.atLeast(goal.work, fmt.Sprintf("%.0fk changes/s, baseline %.0fk", rate, base), rate/base, goal.times)
 		b.atMost("  its peak memory", "", measured[peakMemory], 128, " MiB")
 	}
 }

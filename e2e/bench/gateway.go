@@ -39,7 +39,7 @@ func gatewayHits(b *bench) {
 		ours, theirs := against("gateway", addr), against("redis", e.RedisServer.Addr)
 		medians := b.alternate(theirs, ours)
 		rate, baseline := medians[ours.name]["k/s"], medians[theirs.name]["k/s"]
-		b.atLeast(fmt.Sprint("Gateway, local hits, -P ", load.depth), fmt.Sprintf("%.0fk/s, Redis %.0fk/s", rate, baseline), rate/baseline, 0.8, "×")
+		b.atLeast(fmt.Sprint("Gateway, local hits, -P ", load.depth), fmt.Sprintf("%.0fk/s, Redis %.0fk/s", rate, baseline), rate/baseline, 0.8)
 	}
 	e.WantPresent()
 }

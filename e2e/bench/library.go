@@ -78,7 +78,7 @@ func library(b *bench) {
 		{"Library, local hits", "local", "go-redis", 100},
 	} {
 		ours, theirs := medians[goal.side][readsPerSecond], medians[goal.against][readsPerSecond]
-		b.atLeast(goal.work, fmt.Sprintf("%.0fk against %.0fk reads/s", ours/1000, theirs/1000), ours/theirs, goal.ratio, "×")
+		b.atLeast(goal.work, fmt.Sprintf("%.0fk against %.0fk reads/s", ours/1000, theirs/1000), ours/theirs, goal.ratio)
 	}
 }
 

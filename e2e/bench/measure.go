@@ -62,9 +62,9 @@ func quantile(values []float64, q float64) float64 {
 	return values[int(q*float64(len(values)-1))]
 }
 
-// atLeast adds a line to the results, for a figure that should reach its goal. measured says where it came from.
-func (b *bench) atLeast(work, measured string, value, goal float64, unit string) {
-	b.report(work, measured, value, fmt.Sprintf("≥ %g", goal), unit, value >= goal)
+// atLeast adds a line to the results, for a ratio that should reach its goal. measured says where it came from.
+func (b *bench) atLeast(work, measured string, value, goal float64) {
+	b.report(work, measured, value, fmt.Sprintf("≥ %g", goal), "×", value >= goal)
 }
 
 // atMost is atLeast for a figure that should stay within its goal.

@@ -32,7 +32,7 @@ func warmUp(b *bench) {
 	small, large := medians["rate"], medians["scale"]
 	if b.wants("rate") {
 		rate, base := 1000/small[rowTime], medians["baseline"][changeRate]
-		b.atLeast("Warm-up", fmt.Sprintf("%.0fk rows/s, baseline %.0fk", rate, base), rate/base, 1, "×")
+		b.atLeast("Warm-up", fmt.Sprintf("%.0fk rows/s, baseline %.0fk", rate, base), rate/base, 1)
 	}
 	b.atMost(fmt.Sprintf("  its peak memory, %d rows", b.rows), "", small[peakMemory], warmMemory, " MiB")
 	if scale {

@@ -77,8 +77,8 @@ func writeBehind(b *bench) {
 		rates := fmt.Sprintf("%.1fk/s, MySQL %.1fk/s", ours["k/s"], theirs["k/s"])
 		switch load.name {
 		case "increments":
-			b.atLeast("Write-behind increments, 64 clients", rates, ours["k/s"]/theirs["k/s"], 4, "×")
-			b.atLeast("  fewer commits", fmt.Sprintf("%.0f writes each", ours["writes/commit"]), ours["writes/commit"]/theirs["writes/commit"], 100, "×")
+			b.atLeast("Write-behind increments, 64 clients", rates, ours["k/s"]/theirs["k/s"], 4)
+			b.atLeast("  fewer commits", fmt.Sprintf("%.0f writes each", ours["writes/commit"]), ours["writes/commit"]/theirs["writes/commit"], 100)
 		case "rows":
 			b.note("Write-behind rows, 64 clients", fmt.Sprintf("%s, %.0f writes a commit", rates, ours["writes/commit"]))
 		default:

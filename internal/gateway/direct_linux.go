@@ -58,8 +58,10 @@ func (d *directConn) Read(p []byte) (int, error) {
 }
 
 func (d *directConn) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
+	for written < len(p) && err == nil {
+		var n int
 		n, err = d.move(d.raw.Write, syscall.SYS_WRITE, p[written:])
+		written += n
 	}
 	return written, err
 }

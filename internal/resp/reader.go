@@ -120,7 +120,8 @@ func (r *Reader) makeRoom() error {
 
 func (r *Reader) moveTo(buffer []byte) {
 	old := r.buffer
-	r.buffer, r.start = append(buffer, old[r.start:]...), 0
+	buffer = append(buffer, old[r.start:]...)
+	r.buffer, r.start = buffer, 0
 	switch size := cap(old); size {
 	case idleSize:
 		return

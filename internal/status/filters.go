@@ -59,7 +59,7 @@ func Filters(ctx context.Context, redis *sink.Sink, state *sink.State, caches []
 func (c *collector) addFilters(ctx context.Context) {
 	if c.state != nil {
 		var err error
-		c.Report.Filters, err = Filters(ctx, c.Sink, c.state, c.Config.Caches)
+		c.Filters, err = Filters(ctx, c.Sink, c.state, c.Config.Caches)
 		c.failed("the filters", err)
 	}
 }

@@ -39,7 +39,7 @@ func Glance(ctx context.Context, d *deployment.Deployment) Vitals {
 	})
 	both.Wait()
 
-	vitals := Vitals{MySQLUp: c.present != nil, RedisUp: c.state != nil, Filters: c.Report.Filters}
+	vitals := Vitals{MySQLUp: c.present != nil, RedisUp: c.state != nil, Filters: c.Filters}
 	if !vitals.MySQLUp || !vitals.RedisUp {
 		return vitals
 	}

@@ -145,6 +145,9 @@ func (l *loader) count(values []schema.Value, stored int) (counts Counts) {
 		if !value.Exists() {
 			stored--
 		}
+		if value.Err != nil {
+			counts.add(Counts{Failed: 1, Failure: value.Err.Error()})
+		}
 		bytes += keyOverhead + len(value.JSON)
 		for _, item := range value.Items {
 			bytes += len(item)

@@ -252,12 +252,12 @@ func TestAScheduleFiresOnceAmongDaemons(t *testing.T) {
 
 func TestAScheduleIsInUTCUnlessItNamesAZone(t *testing.T) {
 	midnight := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).In(time.FixedZone("", 5*3600))
-	for schedule, hours := range map[string]time.Duration{"0 3 * * *": 3, "CRON_TZ=Asia/Tokyo 0 3 * * *": 18} {
+	for schedule, hours := range map[string]int{"0 3 * * *": 3, "CRON_TZ=Asia/Tokyo 0 3 * * *": 18} {
 		cache := &config.Cache{Definition: config.Definition{Key: "all"}, Warm: &config.Warm{Schedule: schedule}}
 		a, err := newAlarm(nil, cache)
 		testserver.Must(t, err)
 		a.fired = midnight
-		if at := midnight.Add(hours * time.Hour); a.isDue(at.Add(-time.Second)) || !a.isDue(at) {
+		if at := midnight.Add(time.Duration(hours) * time.Hour); a.isDue(at.Add(-time.Second)) || !a.isDue(at) {
 			t.Errorf("%s is not first due at %s", schedule, at.UTC())
 		}
 	}
@@ -265,9 +265,9 @@ func TestAScheduleIsInUTCUnlessItNamesAZone(t *testing.T) {
 
 func TestWorkersShareOneRate(t *testing.T) {
 	f := newFixture(t, items(1), itemCache)
-	for turn := range time.Duration(3) {
+	for turn := range 3 {
 		wait, err := f.Sink.WarmBook("item").Reserve(t.Context(), 24*time.Hour)
-		if err != nil || wait.Round(24*time.Hour) != turn*24*time.Hour {
+		if err != nil || wait.Round(24*time.Hour) != time.Duration(turn)*24*time.Hour {
 			t.Errorf("turn %d comes in %s, %v", turn, wait, err)
 		}
 	}
