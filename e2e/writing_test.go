@@ -207,7 +207,7 @@ func TestFlashSale(t *testing.T) {
 func TestBufferCommands(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t, writingSetup("behind", "", onlyWhenAsked))
-	dataDir := filepath.Join(e.Dir, strings.Repeat("longer than a socket's address ", 5))
+	dataDir := filepath.Join(e.Dir, strings.Repeat("longer-than-a-socket-address-", 5))
 	e.Override(fmt.Sprintf("data_dir: %q", dataDir))
 	e.Fails(1, []string{"buffer", "status"}, "no write buffer")
 	e.Start()
