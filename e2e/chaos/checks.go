@@ -174,5 +174,3 @@ func (w *world) followClock(ctx context.Context, conn net.Conn) {
 		}
 	}
 }
-
-const hotWrites = "writes of the hot key"

@@ -21,7 +21,7 @@ const (
 )
 
 const (
-	overlap = 3 // faults at once
+	burst = 3 // faults that may overlap
 	// replacedAfter is longer than a consumer group waits for a silent member.
 	replacedAfter = 9 * time.Second
 )
@@ -49,7 +49,7 @@ func (w *world) faultKinds() []fault {
 	for _, n := range w.nodes {
 		toMySQL, toRedis = append(toMySQL, n.toMySQL), append(toRedis, n.toRedis)
 	}
-	// What stalls the consumer groups is rarer, so that most faults strike a stream that flows.
+	// What takes seconds to recover from is rarer.
 	return []fault{
 		{"kill daemon", 5, anyDaemon, func(b blow) { b.node.Kill(); time.Sleep(b.length / 2); b.node.Launch() }},
 		{"stop daemon", 3, anyDaemon, func(b blow) { b.node.Process.Stop(t); b.node.Launch() }},
@@ -125,19 +125,21 @@ func (w *world) inflict(count int) {
 	}
 	var running sync.WaitGroup
 	var busy [targets]sync.Mutex
-	slots := make(chan struct{}, overlap)
-	for range count {
+	for i := range count {
+		if i%burst == 0 {
+			running.Wait()
+			w.awaitFlow()
+		}
 		f, daemon := deck[w.random.IntN(len(deck))], w.random.IntN(daemons)
 		b := blow{w.nodes[daemon], time.Duration(50+w.random.IntN(650)) * time.Millisecond, w.random.IntN(6000)}
 		label := f.name
 		if f.target == anyDaemon {
 			f.target, label = daemon, f.name+" "+b.node.Listen
 		}
-		time.Sleep(time.Duration(w.random.IntN(600)) * time.Millisecond)
-		slots <- struct{}{}
+		time.Sleep(time.Duration(w.random.IntN(400)) * time.Millisecond)
 		busy[f.target].Lock()
 		running.Go(func() {
-			defer func() { busy[f.target].Unlock(); <-slots }()
+			defer busy[f.target].Unlock()
 			w.note(&w.events, "%s (%v, choice %d)", label, b.length, b.choice)
 			f.do(b)
 			w.add(w.faults, f.name, 1)
@@ -147,5 +149,17 @@ func (w *world) inflict(count int) {
 	running.Wait()
 	if w.t.Failed() {
 		w.t.Fatalf("a fault could not be made, or undone")
+	}
+}
+
+// awaitFlow returns once the stream and the buffer are at work again. Faults that strike a stalled deployment test little.
+func (w *world) awaitFlow() {
+	for operation, goal := range map[string]int{ownReads: w.count(ownReads) + 2, buffered: w.count(buffered) + 3} {
+		w.Eventually(operation+" to go on", func() error {
+			if left := goal - w.count(operation); left > 0 {
+				return fmt.Errorf("%d to go", left)
+			}
+			return nil
+		})
 	}
 }

@@ -14,6 +14,13 @@ import (
 // lossNoticedWithin is how long a reader may go on trusting a Redis that has lost writes.
 const lossNoticedWithin = 3 * time.Second
 
+// The operations that show a deployment to be at work.
+const (
+	buffered  = "buffered increments"
+	ownReads  = "reads after a wait"
+	hotWrites = "writes of the hot key"
+)
+
 // client repeats one operation. That may fail, as it will during faults, but may not give a wrong answer.
 type client struct {
 	name  string
@@ -24,11 +31,11 @@ type client struct {
 func (w *world) clients() []client {
 	const ms = time.Millisecond
 	clients := []client{
-		{"transactions", 30 * ms, w.changeUsers},
-		{"updates", 50 * ms, func(random *rand.Rand) error { _, err := w.raise(random.IntN(notes)); return err }},
-		{"buffered increments", 30 * ms, w.increment},
-		{"buffered increments", 30 * ms, w.increment},
-		{"SQL increments", 80 * ms, func(random *rand.Rand) error {
+		{"transactions", 60 * ms, w.changeUsers},
+		{"updates", 100 * ms, func(random *rand.Rand) error { _, err := w.raise(random.IntN(notes)); return err }},
+		{buffered, 60 * ms, w.increment},
+		{buffered, 60 * ms, w.increment},
+		{"SQL increments", 160 * ms, func(random *rand.Rand) error {
 			_, err := w.DB.Exec("UPDATE counters SET hits = hits + 1, by_sql = by_sql + 1 WHERE id = ?", random.IntN(counters))
 			return err
 		}},
@@ -39,10 +46,10 @@ func (w *world) clients() []client {
 			return func(random *rand.Rand) error { return read(random, n) }
 		}
 		clients = append(clients,
-			client{"reads", 60 * ms, at(w.readUsers)},
-			client{"reads of bounded age", 50 * ms, at(w.readNote)},
-			client{"reads after a wait", 250 * ms, at(w.readOwnWrite)},
-			client{"reads of new rows", 200 * ms, at(w.readNewOrder)})
+			client{"reads", 120 * ms, at(w.readUsers)},
+			client{"reads of bounded age", 100 * ms, at(w.readNote)},
+			client{ownReads, 500 * ms, at(w.readOwnWrite)},
+			client{"reads of new rows", 400 * ms, at(w.readNewOrder)})
 	}
 	return clients
 }
@@ -64,9 +71,10 @@ func (w *world) startLoad(slower time.Duration) (stop func()) {
 func (w *world) attempt(c client, random *rand.Rand) error {
 	err := c.step(random)
 	if err != nil {
-		c.name = "failed"
+		w.add(w.failures, c.name, 1)
+	} else {
+		w.add(w.operations, c.name, 1)
 	}
-	w.add(w.operations, c.name, 1)
 	return err
 }
 
@@ -138,7 +146,7 @@ func (w *world) readOwnWrite(random *rand.Rand, n *node) error {
 	if err != nil {
 		return err
 	}
-	if _, err := n.ask("CS.WAIT", 1000); err != nil {
+	if _, err := n.ask("CS.WAIT", waitFor.Milliseconds()); err != nil {
 		return err
 	}
 	return w.wantVersion(2, n, noteKey(random, note), version, began)

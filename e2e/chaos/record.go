@@ -13,15 +13,17 @@ import (
 type record struct {
 	began time.Time
 
-	mu                 sync.Mutex
-	faults, operations tally
-	violations         []string
-	events             []string
+	mu                           sync.Mutex
+	faults, operations, failures tally
+	violations                   []string
+	events                       []string
 }
 
 type tally map[string]int
 
-func newRecord() *record { return &record{began: time.Now(), faults: tally{}, operations: tally{}} }
+func newRecord() *record {
+	return &record{began: time.Now(), faults: tally{}, operations: tally{}, failures: tally{}}
+}
 
 func (r *record) add(to tally, name string, n int) {
 	r.mu.Lock()
@@ -59,6 +61,7 @@ func (r *record) summary(failed bool) string {
 		time.Since(r.began).Round(time.Second).String(),
 		"faults: " + r.faults.String(),
 		"operations: " + r.operations.String(),
+		"operations that failed: " + r.failures.String(),
 		fmt.Sprint("violations: ", len(r.violations)),
 	}
 	lines = append(lines, r.violations[:min(10, len(r.violations))]...)

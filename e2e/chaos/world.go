@@ -24,6 +24,7 @@ const (
 	counters     = 3
 	maxLoads     = 4
 	maxStaleness = 2 * time.Second
+	waitFor      = 10 * time.Second // of one CS.WAIT: enough on an overloaded machine
 )
 
 // Each table serves one check: users the comparison, notes the age of reads, orders the filters, counters the
@@ -89,7 +90,7 @@ func newWorld(t testserver.T, seed uint64) *world {
 	for range daemons {
 		n := &node{Node: w.NewNode("")}
 		n.toMySQL, n.toRedis = n.ProxyMySQL(), n.ProxyRedis()
-		n.client = redis.NewClient(&redis.Options{Addr: n.Gateway, ReadTimeout: 3 * time.Second, MaxRetries: -1, DialerRetries: 1, PoolSize: 64})
+		n.client = redis.NewClient(&redis.Options{Addr: n.Gateway, ReadTimeout: 2 * waitFor, MaxRetries: -1, DialerRetries: 1, PoolSize: 64})
 		t.Cleanup(func() { _ = n.client.Close() })
 		n.Launch()
 		w.nodes = append(w.nodes, n)
@@ -128,6 +129,6 @@ func (w *world) await(n *node, args ...any) (reply string) {
 func (w *world) awaitHealth() {
 	w.await(w.nodes[0], "CS.FLUSH")
 	for _, n := range w.nodes {
-		w.await(n, "CS.WAIT", 2000)
+		w.await(n, "CS.WAIT", waitFor.Milliseconds())
 	}
 }
