@@ -141,7 +141,7 @@ func (w *world) stampede(miss func(first int64, i int) (*node, int64)) (loads in
 var storedTick = regexp.MustCompile(`(?i)"clock:0" "{[^}]*\\"tick\\":(\d+)`)
 
 // watchClock sees every value that the hot key is given. It may go back only when Redis restarts, which ends
-// a connection. No client reads it through a gateway, since the stream may briefly undo a fill.
+// a connection.
 func (w *world) watchClock() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
@@ -161,13 +161,17 @@ func (w *world) followClock(ctx context.Context, conn net.Conn) {
 	_, err := io.WriteString(conn, "MONITOR\r\n")
 	for highest, lines := 0, bufio.NewReader(conn); err == nil; {
 		var line string
-		if line, err = lines.ReadString('\n'); err != nil || !strings.Contains(line, `"clock:0"`) {
-			continue
+		if line, err = lines.ReadString('\n'); err != nil || !strings.Contains(line, `"clock:0"`) || strings.Contains(line, `] "eval`) {
+			continue // A script's arguments hold values that it may not store. What it does store has a line of its own.
 		}
 		if match := storedTick.FindStringSubmatch(line); match != nil {
 			tick, _ := strconv.Atoi(match[1]) // They are digits.
 			if tick < highest {
 				w.violate(3, "the hot key went from tick %d to %d", highest, tick)
+			}
+			if strings.Contains(line, " lua] ") { // a fill, which a lagging stream may briefly undo
+				w.add(w.operations, "reloads of the hot key", 1)
+				continue
 			}
 			highest = tick
 			w.add(w.operations, hotWrites, 1)
