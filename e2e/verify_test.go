@@ -103,8 +103,17 @@ func TestVerifyRaisesNoFalseAlarmUnderWrites(t *testing.T) {
 		e.Wait()
 		e.Fill()
 		plantKeys(t, e, []any{"set", "user:1", "{}"})
-		load := e.Repeat(1, 10*time.Millisecond, func(random *rand.Rand) error { // 5,000 rows a second
-			_, err := e.DB.Exec(fmt.Sprintf("UPDATE users SET name = IF(name = 'a', 'b', 'a') WHERE id BETWEEN 4 AND 28 OR id BETWEEN %d AND %[1]d + 24", 29+random.IntN(440)))
+		// 5,000 rows a second, or what the stream can follow on a slow machine: verify would wait for it without end.
+		step := 0
+		load := e.Repeat(1, 10*time.Millisecond, func(random *rand.Rand) error {
+			var applied int
+			_, _ = fmt.Sscanf(e.Redis.Get(t.Context(), "user:3").Val(), `{"id":3,"name":"%d`, &applied) // 0 before the first step
+			if step > applied+20 {
+				return fmt.Errorf("the stream is at step %d of %d", applied, step)
+			}
+			step++
+			_, err := e.DB.Exec(fmt.Sprintf("UPDATE users SET name = IF(id = 3, '%d', IF(name = 'a', 'b', 'a')) WHERE id BETWEEN 3 AND 27 OR id BETWEEN %d AND %[2]d + 24",
+				step, 29+random.IntN(440)))
 			return err
 		})
 		for range 5 {

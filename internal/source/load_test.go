@@ -180,9 +180,14 @@ func TestValuesGoBackIntoSQLAndThroughShardsUnchanged(t *testing.T) {
 		placeholders, args = append(placeholders, column.Placeholder()), append(args, argument)
 	}
 	insert := "INSERT INTO t_2 VALUES (" + strings.Join(placeholders, ", ") + ")"
-	for _, pool := range []*sql.DB{f.source.DB(), f.source.loads} { // with arguments in the text, and prepared
+	prepared, err := f.source.DB().PrepareContext(t.Context(), insert)
+	testserver.Must(t, err)
+	defer prepared.Close()
+	inText := func(args ...any) (sql.Result, error) { return f.source.DB().Exec(insert, args...) }
+	for _, exec := range []func(...any) (sql.Result, error){inText, prepared.Exec} {
 		f.Run(t, "DELETE FROM t_1; DELETE FROM t_2")
-		testserver.Must(t, eachRow(t.Context(), pool, insert, args, nil))
+		_, err := exec(args...)
+		testserver.Must(t, err)
 		wantLoaded(t, b, "k:1", string(row.JSON))
 	}
 }
