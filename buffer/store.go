@@ -62,7 +62,7 @@ func recordKey(kind byte, numbers ...uint64) []byte {
 func sequenceOf(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
 
 func openStore(dir string, options *pebble.Options, log *slog.Logger) (store, error) {
-	options.MemTableSize, options.CacheSize = 8<<20, 8<<20
+	options.MemTableSize, options.CacheSize = 8<<20, 32<<20 // Pebble takes the memtables out of the cache
 	options.MemTableStopWritesThreshold, options.L0StopWritesThreshold = 4, 64
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // nearly every receipt that is looked for is new
 	// Where only its manifest is missing, Pebble would begin anew, and delete the rest.
