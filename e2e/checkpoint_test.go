@@ -104,7 +104,11 @@ func TestCheckpointTargets(t *testing.T) {
 		if e.Fails(1, []string{"checkpoint", "set", "--yes", "--gtid", purged.GTID}, "cannot serve"); strings.Contains(middle.GTID, ":") {
 			e.Fails(1, []string{"checkpoint", "set", "--yes", "--gtid", end.GTID + ",3e11fa47-71ca-11e1-9e33-c80aa9429562:1"}, "has not executed")
 		}
-		e.Fails(0, []string{"checkpoint", "set", "--yes", "--gtid", end.GTID}, end.Position.String())
+		want := end.Position.String()
+		if e.DB.Server.MariaDB { // some time after a rotation it logs an event of its own, which moves the end
+			want = end.Position.File
+		}
+		e.Fails(0, []string{"checkpoint", "set", "--yes", "--gtid", end.GTID}, want)
 	}
 	for _, target := range targets {
 		var plan move.Plan

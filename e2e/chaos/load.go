@@ -55,11 +55,11 @@ func (w *world) clients() []client {
 }
 
 // startLoad starts every client, that many times slower than usual.
-func (w *world) startLoad(slower time.Duration) (stop func()) {
+func (w *world) startLoad(slower int) (stop func()) {
 	var loads []*harness.Load
 	for _, c := range w.clients() {
 		random := rand.New(rand.NewPCG(w.random.Uint64(), 0))
-		loads = append(loads, w.Repeat(1, slower*c.pause, func(*rand.Rand) error { return w.attempt(c, random) }))
+		loads = append(loads, w.Repeat(1, time.Duration(slower)*c.pause, func(*rand.Rand) error { return w.attempt(c, random) }))
 	}
 	return func() {
 		for _, load := range loads {

@@ -11,9 +11,10 @@ import (
 // arrayOf renders a collection: its members, or for a zset an object for each. Redis keeps a set in no order, so that is sorted.
 func arrayOf(shape *schema.Shape, format config.Format, items [][]byte) (array []byte, fits bool) {
 	width := 1
-	if format == config.ZSet {
+	switch format {
+	case config.ZSet:
 		width = 2
-	} else if format == config.Set {
+	case config.Set:
 		items = slices.SortedFunc(slices.Values(items), bytes.Compare)
 	}
 	array, fits = append(make([]byte, 0, schema.Value{Items: items}.Size()+4*len(items)+2), '['), true

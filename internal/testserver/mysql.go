@@ -48,7 +48,7 @@ func StartMySQL(t T, args ...string) *MySQL {
 	m.command = slices.Concat([]string{d.path}, d.flags(data), []string{
 		"--bind-address=" + loopback, "--port=" + Port(m.Addr), "--server-id=" + Port(m.Addr),
 		"--socket=" + filepath.Join(m.Dir, "mysql.sock"), "--tmpdir=" + m.Dir, "--secure-file-priv=",
-		"--log-bin=binlog", "--relay-log=relay", "--binlog-format=ROW", "--binlog-row-metadata=FULL",
+		"--log-bin=binlog", "--relay-log=relay", "--binlog-format=ROW", "--binlog-row-metadata=FULL", "--binlog-expire-logs-seconds=2592000",
 		"--character-set-server=utf8mb4", "--max-connections=1000", "--max-allowed-packet=64M",
 		"--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0",
 	}, d.serving(), args)
