@@ -143,5 +143,6 @@ linters:
         product:
           files: ["!$test", "!${config-path}/e2e/**", "!${config-path}/internal/testserver/**"]
           deny:
-            - {pkg: github.com/twmb/franz-go, desc: the fake broker is never shipped}
+            - {pkg: github.com/twmb/franz-go/pkg/kfake, desc: the fake broker is never shipped}
+            - {pkg: github.com/twmb/franz-go/pkg/kgo, desc: kafka-go is the client}
             - {pkg: github.com/cachesync/cachesync/internal/testserver, desc: it is for tests and e2e}

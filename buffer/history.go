@@ -11,6 +11,7 @@ import (
 // history finds a key's entries in the log as it was at one moment, whatever is trimmed later.
 type history struct {
 	meta
+	digests    *digests
 	index, log *pebble.Iterator
 }
 
@@ -24,7 +25,7 @@ func (b *Buffer) history() (*history, error) {
 	if err != nil {
 		return nil, errors.Join(err, index.Close())
 	}
-	return &history{b.snapshot(), index, log}, nil
+	return &history{b.snapshot(), b.store.digests, index, log}, nil
 }
 
 // close returns any error that ended a search early.
@@ -34,6 +35,9 @@ func (h *history) close() error { return errors.Join(h.index.Close(), h.log.Clos
 func (h *history) each(key string, after uint64, visit func(*entry) bool) error {
 	hash := xxh3.HashString(key)
 	for segment := max(after, h.Trimmed) >> segmentBits; after < h.Last && segment <= h.Last>>segmentBits; segment++ {
+		if !h.digests.mayHold(segment, hash) {
+			continue
+		}
 		from := recordKey(keyRecord, segment, hash, after+1)
 		for more := h.index.SeekGE(from); more && bytes.HasPrefix(h.index.Key(), from[:len(from)-8]); more = h.index.Next() {
 			wanted := recordKey(logRecord, sequenceOf(h.index.Key()))

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -23,7 +24,7 @@ import (
 const (
 	metaRecord    = 'm' // the meta
 	logRecord     = 'l' // sequence: an entry
-	keyRecord     = 'k' // segment, hash of a key, sequence: nothing. It finds a key's entries without any memory
+	keyRecord     = 'k' // segment, hash of a key, sequence: nothing. It finds a key's entries
 	receiptRecord = 'o' // generation, receipt: the answer
 	parkedRecord  = 'p' // sequence: MySQL's reason, and the entry
 )
@@ -49,7 +50,10 @@ type meta struct {
 	Last    uint64 `json:"last"`    // the log may go further than a saved meta says
 }
 
-type store struct{ db *pebble.DB }
+type store struct {
+	db      *pebble.DB
+	digests *digests
+}
 
 func recordKey(kind byte, numbers ...uint64) []byte {
 	key := append(make([]byte, 0, 25), kind)
@@ -64,6 +68,7 @@ func sequenceOf(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)
 func openStore(dir string, options *pebble.Options, log *slog.Logger) (store, error) {
 	options.MemTableSize, options.CacheSize = 8<<20, 32<<20 // Pebble takes the memtables out of the cache
 	options.MemTableStopWritesThreshold, options.L0StopWritesThreshold = 4, 64
+	options.FlushDelayDeleteRange = 30 * time.Second        // or trimmed entries would stay in the log until a memtable fills
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // nearly every receipt that is looked for is new
 	// Where only its manifest is missing, Pebble would begin anew, and delete the rest.
 	files, _ := options.FS.List(dir)
@@ -71,7 +76,14 @@ func openStore(dir string, options *pebble.Options, log *slog.Logger) (store, er
 		return strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".sst")
 	})
 	db, err := disk.Open(dir, options, log)
-	return store{db}, err
+	if err != nil {
+		return store{}, err
+	}
+	digests, err := loadDigests(db)
+	if err != nil {
+		return store{}, errors.Join(fmt.Errorf("open the store %s: %w", dir, err), db.Close())
+	}
+	return store{db, digests}, nil
 }
 
 // recover returns the saved meta, or a new one, with the end of the log and its offset.
@@ -157,9 +169,11 @@ func (s store) entries(after, through uint64, limit int) (entries []*entry, reac
 }
 
 // appendEntry adds an entry's records to a batch. Setting a record in a batch cannot fail.
-func appendEntry(batch *pebble.Batch, e *entry, encoded []byte) {
+func (s store) appendEntry(batch *pebble.Batch, e *entry, encoded []byte) {
+	segment, hash := e.sequence>>segmentBits, xxh3.HashString(e.Key)
+	s.digests.add(segment, hash)
 	_ = batch.Set(recordKey(logRecord, e.sequence), encoded, nil)
-	_ = batch.Set(recordKey(keyRecord, e.sequence>>segmentBits, xxh3.HashString(e.Key), e.sequence), nil, nil)
+	_ = batch.Set(recordKey(keyRecord, segment, hash, e.sequence), nil, nil)
 	if e.receipt != (write.Receipt{}) {
 		appendReceipt(batch, e.sequence, e.receipt, e.answer)
 	}
@@ -197,6 +211,7 @@ func (s store) trim(after uint64, m meta) error {
 	}
 	drop(logRecord, after+1, m.Trimmed+1)
 	drop(keyRecord, after>>segmentBits, m.Trimmed>>segmentBits)
+	s.digests.dropBefore(m.Trimmed >> segmentBits)
 	drop(receiptRecord, oldestGeneration(after), oldestGeneration(m.Trimmed))
 	_ = batch.Set(recordKey(metaRecord), checkpoint.Encode(m), nil)
 	return batch.Commit(pebble.NoSync)

@@ -140,7 +140,7 @@ func (b *Buffer) serve(t *turn, it *item) (err error) {
 	case b.diskRoom.Add(-size) < 0:
 		return fmt.Errorf("%w: the disk of data_dir has too little free space", write.ErrFull)
 	}
-	appendEntry(t.batch, &e, t.encoded)
+	b.store.appendEntry(t.batch, &e, t.encoded)
 	r.target.Apply(&r.Row, change)
 	t.last, t.end, t.room = e.sequence, t.end+uint64(size), t.room-size
 	r.last, r.changed, it.N = e.sequence, true, answer

@@ -1,10 +1,9 @@
 package pipeline
 
 import (
+	"slices"
 	"strconv"
 	"time"
-
-	"github.com/segmentio/kafka-go"
 
 	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
@@ -27,10 +26,11 @@ const (
 	scopeHeader   = "cachesync.scope"
 )
 
-// encoder renders changes as Kafka records. It serves one goroutine.
+// encoder renders changes as Kafka records, which are valid until its next begin. It serves one goroutine.
 type encoder struct {
-	arena   schema.Arena
-	headers []kafka.Header
+	records []broker.Record
+	bytes   []byte
+	headers []broker.Header
 	now     []byte // in milliseconds
 	source  struct {
 		origin     *cdc.Origin
@@ -57,31 +57,38 @@ func appendTable(dst []byte, table schema.TableName) []byte {
 	return schema.AppendString(append(dst, `,"table":`...), []byte(table.Name))
 }
 
-func (e *encoder) begin(now time.Time) { e.now = strconv.AppendInt(e.now[:0], now.UnixMilli(), 10) }
+func (e *encoder) begin(now time.Time) {
+	e.records, e.bytes, e.headers = e.records[:0], e.bytes[:0], e.headers[:0]
+	e.now = strconv.AppendInt(e.now[:0], now.UnixMilli(), 10)
+}
+
+// keep takes the encoder's bytes with more appended, and returns that.
+func (e *encoder) keep(all []byte) (added []byte) {
+	added, e.bytes = all[len(e.bytes):], all
+	return added
+}
 
 func (e *encoder) encode(c *cdc.Change, key []byte, follows checkpoint.Place) broker.Record {
-	if cap(e.headers)-len(e.headers) < 3 {
-		e.headers = make([]kafka.Header, 0, 256)
-	}
-	record := broker.Record{Key: key, Headers: append(e.headers[len(e.headers):], kafka.Header{Key: metaHeader, Value: e.meta(c, follows)})}
+	e.headers = slices.Grow(e.headers, 3)
+	record := broker.Record{Key: key, Headers: append(e.headers[len(e.headers):], broker.Header{Key: metaHeader, Value: e.meta(c, follows)})}
 	switch c.Kind {
 	case cdc.Row, cdc.Partial:
 		record.Value = e.envelope(c)
 	case cdc.Oversize, cdc.Notice:
-		record.Headers = append(record.Headers, kafka.Header{Key: bodyHeader, Value: e.envelope(c)})
+		record.Headers = append(record.Headers, broker.Header{Key: bodyHeader, Value: e.envelope(c)})
 	case cdc.Mark:
-		record.Headers = append(record.Headers, kafka.Header{Key: bodyHeader, Value: checkpoint.Encode(c.Mark)})
+		record.Headers = append(record.Headers, broker.Header{Key: bodyHeader, Value: checkpoint.Encode(c.Mark)})
 	case cdc.Resync:
 	}
 	if c.Scope != nil {
-		record.Headers = append(record.Headers, kafka.Header{Key: scopeHeader, Value: checkpoint.Encode(c.Scope)})
+		record.Headers = append(record.Headers, broker.Header{Key: scopeHeader, Value: checkpoint.Encode(c.Scope)})
 	}
 	e.headers = e.headers[:len(e.headers)+len(record.Headers)]
 	return record
 }
 
 func (e *encoder) meta(c *cdc.Change, follows checkpoint.Place) []byte {
-	b := append(e.arena.Room(), recordVersion, ' ', byte(c.Kind))
+	b := append(e.bytes, recordVersion, ' ', byte(c.Kind))
 	for _, p := range [...]checkpoint.Place{c.Place, follows} {
 		separator := byte(' ')
 		for _, part := range [...]uint64{p.Term, p.File, p.Offset, p.Ordinal} {
@@ -100,7 +107,7 @@ func (e *encoder) meta(c *cdc.Change, follows checkpoint.Place) []byte {
 			b = append(b, byte(field.Type))
 		}
 	}
-	return e.arena.Keep(b)
+	return e.keep(b)
 }
 
 func (e *encoder) envelope(c *cdc.Change) []byte {
@@ -125,11 +132,11 @@ func (e *encoder) envelope(c *cdc.Change) []byte {
 		s.tail = strconv.AppendUint(append(s.tail, `,"server_id":`...), uint64(c.Origin.ServerID), 10)
 		s.tail = append(strconv.AppendInt(append(s.tail, `,"ts_ms":`...), c.Origin.Time.UnixMilli(), 10), `},"op":"`...)
 	}
-	b := append(append(e.arena.Room(), beforeLabel...), before...)
+	b := append(append(e.bytes, beforeLabel...), before...)
 	b = append(append(b, afterLabel...), after...)
 	b = append(strconv.AppendInt(append(b, s.head...), int64(c.Row), 10), s.tail...)
 	b = append(append(append(b, op), `","ts_ms":`...), e.now...)
-	return e.arena.Keep(append(b, '}'))
+	return e.keep(append(b, '}'))
 }
 
 const (

@@ -61,13 +61,12 @@ func (p *Pipeline) RunCapture(ctx context.Context, client *broker.Client, ready 
 
 // InGroup keeps this daemon in a group, and calls work with each share that it is given.
 func (p *Pipeline) InGroup(ctx context.Context, client *broker.Client, group, topic string, work func(context.Context, *broker.Share) error) error {
-	var dismiss sync.Once
+	member := client.Member(group, topic, p.Node)
 	return p.Monitor.Keep(ctx, "group "+group, func(ctx context.Context, job *health.Job) error {
 		if _, err := client.EnsureTopics(ctx); err != nil {
 			return err
 		}
-		dismiss.Do(func() { _ = client.Dismiss(ctx, group, p.Node) }) // it only saves time
-		return client.Join(ctx, group, topic, p.Node, func(ctx context.Context, share *broker.Share) error {
+		return member.Join(ctx, func(ctx context.Context, share *broker.Share) error {
 			job.Working()
 			return work(ctx, share)
 		})
@@ -88,10 +87,9 @@ type publisher struct {
 
 // outlet is one partition's side of the publisher.
 type outlet struct {
-	encoder
-	last    checkpoint.Place // of the last record that was queued
-	queue   []outgoing
-	records []broker.Record
+	*encoder                  // while it is flushed
+	last     checkpoint.Place // of the last record that was queued
+	queue    []outgoing
 }
 
 type outgoing struct {
@@ -161,15 +159,17 @@ func (p *publisher) queue(changes []cdc.Change, mark *checkpoint.Checkpoint) (*c
 	return mark, size
 }
 
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
 func (p *publisher) flush(ctx context.Context, partition int) error {
 	o := &p.outlets[partition]
+	o.encoder = encoders.Get().(*encoder)
 	defer func() {
+		encoders.Put(o.encoder)
 		clear(o.queue)
-		clear(o.records)
-		o.queue = o.queue[:0]
+		o.encoder, o.queue = nil, o.queue[:0]
 	}()
 	o.begin(time.Now())
-	o.records = o.records[:0]
 	first, size := 0, 0
 	for i, next := range o.queue {
 		record := o.encode(next.change, next.key, next.follows)

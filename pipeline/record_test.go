@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/segmentio/kafka-go"
-
 	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/internal/broker"
@@ -33,7 +31,7 @@ func TestRecordVersion1(t *testing.T) {
 		Key: []byte(`{"db":"shop","table":"users","pk":{"id":1}}`),
 		Value: []byte(`{"before":{"id":1,"email":"a"},"after":{"id":1,"email":null},"source":{"db":"shop","table":"users",` +
 			`"file":"binlog.000001","pos":200,"row":2,"gtid":"g:7","server_id":3,"ts_ms":5000},"op":"u","ts_ms":6000}`),
-		Headers: []kafka.Header{{Key: "cachesync", Value: []byte("1 r a.1.c8.0 a.1.64.0 Is Is")}},
+		Headers: []broker.Header{{Key: "cachesync", Value: []byte("1 r a.1.c8.0 a.1.64.0 Is Is")}},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %s %s %s\nwant %s %s %s", got.Key, got.Value, got.Headers, want.Key, want.Value, want.Headers)
@@ -83,9 +81,9 @@ func FuzzDecode(f *testing.F) {
 		f.Add(record.Headers[0].Value, record.Value, record.Headers[len(record.Headers)-1].Value)
 	}
 	f.Fuzz(func(t *testing.T, meta, value, scope []byte) {
-		record := broker.Record{Value: value, Headers: []kafka.Header{{Key: metaHeader, Value: meta}}}
+		record := broker.Record{Value: value, Headers: []broker.Header{{Key: metaHeader, Value: meta}}}
 		if len(value) == 0 {
-			record.Headers = append(record.Headers, kafka.Header{Key: scopeHeader, Value: scope}, kafka.Header{Key: bodyHeader, Value: scope})
+			record.Headers = append(record.Headers, broker.Header{Key: scopeHeader, Value: scope}, broker.Header{Key: bodyHeader, Value: scope})
 		}
 		c, err := new(decoder).decode(record)
 		if err != nil {

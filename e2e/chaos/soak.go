@@ -32,7 +32,7 @@ type gauge struct {
 var gauges = []gauge{
 	{"goroutines", 5, metric("go_goroutines", 1)},
 	{"open files", 5, metric("process_open_fds", 1)},
-	{"heap MiB", 2, metric("go_memstats_heap_inuse_bytes", mebibyte)},
+	{"heap goal MiB", 2, metric("go_memstats_next_gc_bytes", mebibyte)}, // it follows what is live, not when garbage was last collected
 	{"resident MiB", 2, metric("process_resident_memory_bytes", mebibyte)},
 	{"data_dir MiB", 2, diskUse},
 }

@@ -24,7 +24,6 @@ import (
 const (
 	requestTimeout = 5 * time.Second
 	maxReplication = 3
-	fetchBytes     = 128 << 10 // as compressed; a fetch always brings at least one batch
 )
 
 // Client talks to one deployment's topics. It is safe for concurrent use.

@@ -2,8 +2,10 @@ package broker
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -30,10 +32,26 @@ func (s *Share) Commit(offsets map[int]int64) error {
 	return explain("commit offsets", s.generation.CommitOffsets(map[string]map[int]int64{s.topic: offsets}))
 }
 
-// Join takes part in a group until the context ends or an error occurs. It calls
+// Member is one process's place in a group, however often it joins. It serves one goroutine.
+type Member struct {
+	*Client
+	group, topic string
+	name         string // its node's, and then its own
+	former       string // how the names of the members that it replaces begin
+}
+
+// Member returns a member of a group that reads a topic. node is the same after a restart.
+func (c *Client) Member(group, topic, node string) *Member {
+	return &Member{c, group, topic, node + "." + rand.Text()[:8], node + "."}
+}
+
+// Join takes part in the group until the context ends or an error occurs. It calls
 // work with each share that it is given, under a context that ends with the share.
 // The topic must exist, or the member could be left without partitions for good.
-func (c *Client) Join(ctx context.Context, groupID, topic, member string, work func(context.Context, *Share) error) error {
+func (m *Member) Join(ctx context.Context, work func(context.Context, *Share) error) error {
+	if err := m.dismissFormer(ctx); err != nil {
+		return err
+	}
 	// Closing a group waits for any request under way, so its connections are cut soon after the context ends.
 	connections, cut := context.WithCancel(context.WithoutCancel(ctx))
 	defer cut()
@@ -45,15 +63,15 @@ func (c *Client) Join(ctx context.Context, groupID, topic, member string, work f
 		return &cuttable{conn, context.AfterFunc(connections, func() { _ = conn.Close() })}, nil
 	}
 	group, err := kafka.NewConsumerGroup(kafka.ConsumerGroupConfig{
-		ID: groupID, Brokers: c.cfg.Brokers, Topics: []string{topic},
-		Dialer:                &kafka.Dialer{ClientID: member, Timeout: requestTimeout, DialFunc: dial, TLS: c.cfg.TLS, SASLMechanism: c.transport.SASL},
+		ID: m.group, Brokers: m.cfg.Brokers, Topics: []string{m.topic},
+		Dialer:                &kafka.Dialer{ClientID: m.name, Timeout: requestTimeout, DialFunc: dial, TLS: m.cfg.TLS, SASLMechanism: m.transport.SASL},
 		HeartbeatInterval:     heartbeat,
 		SessionTimeout:        sessionTimeout,
 		RebalanceTimeout:      sessionTimeout,
 		WatchPartitionChanges: true,
 	})
 	if err != nil {
-		return explain("join the group "+groupID, err)
+		return explain("join the group "+m.group, err)
 	}
 	defer func() {
 		defer time.AfterFunc(leaveTimeout, cut).Stop()
@@ -64,10 +82,10 @@ func (c *Client) Join(ctx context.Context, groupID, topic, member string, work f
 		if errors.Is(err, kafka.RebalanceInProgress) {
 			continue
 		} else if err != nil {
-			return explain("join the group "+groupID, err)
+			return explain("join the group "+m.group, err)
 		}
-		share := &Share{Committed: map[int]int64{}, topic: topic, generation: generation}
-		for _, assigned := range generation.Assignments[topic] {
+		share := &Share{Committed: map[int]int64{}, topic: m.topic, generation: generation}
+		for _, assigned := range generation.Assignments[m.topic] {
 			share.Committed[assigned.ID] = assigned.Offset
 		}
 		done := make(chan error, 1)
@@ -93,19 +111,24 @@ func (c *cuttable) Close() error {
 	return c.Conn.Close()
 }
 
-// Dismiss removes a member from a group. A daemon that starts after a crash dismisses
-// its former self, so that the group does not wait for that one's session to end.
-func (c *Client) Dismiss(ctx context.Context, groupID, member string) error {
-	described, err := c.kafka.DescribeGroups(ctx, &kafka.DescribeGroupsRequest{GroupIDs: []string{groupID}})
+// dismissFormer removes what a crash, or a join whose connection broke, has left in the group. Such a
+// member is given partitions that nobody reads, and holds up each rebalance until its session ends.
+func (m *Member) dismissFormer(ctx context.Context) error {
+	described, err := m.kafka.DescribeGroups(ctx, &kafka.DescribeGroupsRequest{GroupIDs: []string{m.group}})
 	if err != nil {
-		return explain("describe the group "+groupID, err)
+		return explain("describe the group "+m.group, err)
 	}
 	for _, group := range described.Groups {
-		for _, m := range group.Members {
-			if m.ClientID == member && err == nil {
-				_, err = c.kafka.LeaveGroup(ctx, &kafka.LeaveGroupRequest{GroupID: groupID, Members: []kafka.LeaveGroupRequestMember{{ID: m.MemberID}}})
+		for _, other := range group.Members {
+			if !strings.HasPrefix(other.ClientID, m.former) {
+				continue
+			}
+			leave := &kafka.LeaveGroupRequest{GroupID: m.group, Members: []kafka.LeaveGroupRequestMember{{ID: other.MemberID}}}
+			if _, err := m.kafka.LeaveGroup(ctx, leave); err != nil {
+				return explain("leave the group "+m.group, err)
 			}
 		}
 	}
-	return explain("leave the group "+groupID, err)
+	m.former = m.name // or two live processes that share a node's name would dismiss each other for ever
+	return nil
 }

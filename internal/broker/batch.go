@@ -1,0 +1,139 @@
+package broker
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/bits"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/segmentio/kafka-go/compress"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Records are packed into batches with kmsg, which works on slices. kafka-go passes each
+// field through an interface and a paged buffer, which costs more than decoding the binlog.
+
+// Record is a Kafka record.
+type Record struct {
+	Offset     int64
+	Key, Value []byte // nil for none
+	Headers    []Header
+}
+
+// Header is one of a record's headers.
+type Header = kmsg.Header
+
+// The layout of a batch.
+const (
+	batchFormat   = 2
+	lengthEnd     = 12 // the length counts from here
+	checksumEnd   = 21 // and the checksum from here
+	batchHeader   = 61
+	codecBits     = 0x07
+	controlBit    = 0x20
+	compressAbove = 2 // records
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errDamaged = errors.New("a batch of records is damaged")
+)
+
+func varintSize(n int) int { return (bits.Len(uint(n)<<1|1) + 6) / 7 }
+func fieldSize(n int) int  { return varintSize(n) + n }
+
+// Size returns how many bytes the record's key, value and headers take in a batch.
+func (r *Record) Size() int {
+	size := fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + varintSize(len(r.Headers))
+	for _, header := range r.Headers {
+		size += fieldSize(len(header.Key)) + fieldSize(len(header.Value))
+	}
+	return size
+}
+
+type scratch struct{ plain, compressed []byte }
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// pack returns one batch of the records, after its size.
+func pack(records []Record, now time.Time) []byte {
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	s.plain = s.plain[:0]
+	for i := range records {
+		const attributesAndTime = 2
+		r := &records[i]
+		length := attributesAndTime + varintSize(i) + r.Size()
+		s.plain = (&kmsg.Record{Length: int32(length), OffsetDelta: int32(i), Key: r.Key, Value: r.Value, Headers: r.Headers}).AppendTo(s.plain)
+	}
+	batch := kmsg.RecordBatch{
+		PartitionLeaderEpoch: -1, Magic: batchFormat, FirstTimestamp: now.UnixMilli(), MaxTimestamp: now.UnixMilli(),
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
+		LastOffsetDelta: int32(len(records) - 1), NumRecords: int32(len(records)), Records: s.plain,
+	}
+	if len(records) > compressAbove {
+		s.compressed = s2.EncodeSnappy(s.compressed, s.plain)
+		batch.Attributes, batch.Records = int16(compress.Snappy), s.compressed
+	}
+	size := batchHeader + len(batch.Records)
+	batch.Length = int32(size - lengthEnd)
+	packed := batch.AppendTo(binary.BigEndian.AppendUint32(make([]byte, 0, 4+size), uint32(size)))
+	binary.BigEndian.PutUint32(packed[checksumEnd:], crc32.Checksum(packed[4+checksumEnd:], castagnoli))
+	return packed
+}
+
+// unpack gives each the records of some batches, from an offset on. A broker may cut the last batch short.
+func unpack(batches []byte, from int64, each func(Record) error) error {
+	for len(batches) >= batchHeader {
+		size := lengthEnd + int64(binary.BigEndian.Uint32(batches[lengthEnd-4:]))
+		if size > int64(len(batches)) {
+			break
+		}
+		var batch kmsg.RecordBatch
+		if batch.ReadFrom(batches[:size]) != nil || batch.Magic != batchFormat || uint32(batch.CRC) != crc32.Checksum(batches[checksumEnd:size], castagnoli) {
+			return errDamaged
+		}
+		if batches = batches[size:]; batch.Attributes&controlBit == 0 {
+			if err := unpackRecords(&batch, from, each); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func unpackRecords(batch *kmsg.RecordBatch, from int64, each func(Record) error) error {
+	plain, err := decompress(compress.Compression(batch.Attributes&codecBits), batch.Records)
+	var r kmsg.Record
+	for err == nil && len(plain) > 0 {
+		length, n := binary.Varint(plain)
+		if n <= 0 || length < 0 || length > int64(len(plain)-n) || r.UnsafeReadFrom(plain[:n+int(length)]) != nil {
+			return errDamaged
+		}
+		plain = plain[n+int(length):]
+		if offset := batch.FirstOffset + int64(r.OffsetDelta); offset >= from {
+			err = each(Record{offset, r.Key, r.Value, r.Headers})
+		}
+	}
+	return err
+}
+
+// decompress knows every codec, since a topic's compression.type can have the broker use another.
+func decompress(kind compress.Compression, data []byte) ([]byte, error) {
+	if kind == compress.None {
+		return data, nil
+	} else if kind.Codec() == nil {
+		return nil, fmt.Errorf("a batch of records has the unknown compression %d", kind)
+	}
+	reader := kind.Codec().NewReader(bytes.NewReader(data))
+	defer reader.Close()
+	var plain bytes.Buffer
+	_, err := io.Copy(&plain, reader)
+	return plain.Bytes(), err
+}
