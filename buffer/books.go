@@ -55,6 +55,7 @@ func (b *Buffer) readBooks(ctx context.Context) (found books, err error) {
 	}
 	b.mysqlSlow.Store(false)
 	if server != m.Server {
+		b.reviewed = time.Time{}
 		err = b.update(pebble.Sync, func(m *meta) { m.Server = server })
 	}
 	return found, err

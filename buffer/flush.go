@@ -29,6 +29,7 @@ type flusher struct {
 	claimed  bool // this process has been the owner
 	leaving  bool // it is not to be again
 	retained []mark
+	reviewed time.Time // when retries were last looked at; zero if every one must be
 }
 
 // hurry asks for a flush now.
@@ -92,7 +93,7 @@ func (b *Buffer) step(ctx context.Context, knowsOwner func(), flush bool) error 
 		_ = b.settle(ctx) // failing that, the stream deletes the keys
 		return b.release(ctx)
 	}
-	return b.tidy(ctx)
+	return errors.Join(b.tidy(ctx), b.reviewRetries(ctx))
 }
 
 // Flush is Drain for the owner.
@@ -186,6 +187,10 @@ func (b *Buffer) advance(sequence uint64) error {
 		b.Log.Warn("MySQL lacks writes that it had taken, as after a failover; they are flushed again",
 			"writes", m.Flushed-sequence, "no_longer_kept", m.Trimmed-min(m.Trimmed, sequence))
 		b.retained = nil
+		// These are flushed again, which stands for their retries too.
+		if err := b.store.db.DeleteRange(recordKey(retriedRecord, sequence+1), []byte{retriedRecord + 1}, pebble.NoSync); err != nil {
+			return err
+		}
 	}
 	if sequence > m.Last { // numbers go on from another owner's, or the store is an old copy
 		b.turn.Lock()

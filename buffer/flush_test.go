@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"github.com/cachesync/cachesync/internal/testserver"
 	"github.com/cachesync/cachesync/internal/write"
 )
@@ -204,4 +206,31 @@ func TestLostBooksRepeatNothing(t *testing.T) {
 	f.want("HINCRBY item:1 stock 10", "11")
 	f.db.Run(t, "DELETE o, b FROM cachesync.owners o JOIN cachesync.buffers b USING (name) WHERE name = ?", f.Config.Name)
 	f.wantFlushed(allItems, "1:a:11 2:b:0")
+}
+
+func TestARetryThatAFailoverLostIsParkedAgain(t *testing.T) {
+	f := setUp(t, shop, itemCache)
+	f.want("HSET item:1 sku b", "0", `SET item:3 {"sku":"a"}`, "0")
+	f.wantFlushed(allItems, "1:a:0 2:b:0", "item:1 Duplicate", "item:3 Duplicate")
+	retry := func(id uint64) {
+		t.Helper()
+		if reason, err := f.Retry(t.Context(), id); reason != "" || err != nil {
+			t.Fatal(reason, err)
+		}
+	}
+	f.sql("UPDATE items SET sku = 'c' WHERE id = 2")
+	retry(1)
+	retry(2)
+	f.wantFlushed(allItems, "1:b:0 2:c:0 3:a:0")
+
+	// What a replica that has only the first retry looks like.
+	second := write.ReceiptOf("2", f.snapshot().ID)
+	f.db.Run(t, "DELETE FROM items WHERE id = 3")
+	f.db.Run(t, "DELETE FROM cachesync.once WHERE receipt = ?", second[:])
+	unlock, _ := f.lock(t.Context())
+	testserver.Must(t, f.update(pebble.Sync, func(m *meta) { m.Server = "another" }))
+	unlock()
+	f.wantFlushed(allItems, "1:b:0 2:c:0", "item:3 failover")
+	retry(2)
+	f.wantFlushed(allItems, "1:b:0 2:c:0 3:a:0")
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/cachesync/cachesync/internal/testserver"
 	"github.com/cachesync/cachesync/internal/write"
 )
@@ -112,4 +114,29 @@ func TestReceiptsAreKeptForOneGenerationAtLeast(t *testing.T) {
 	skip(1<<generationBits - 3)
 	f.want("HINCRBY item:2 stock 0", "2", "@a HINCRBY item:1 stock 1", "2")
 	f.wantFlushed("SELECT COUNT(*) FROM cachesync.receipts WHERE name = '"+f.Config.Name+"'", "1")
+}
+
+func TestPendingWritesAreFoundInEverySegment(t *testing.T) {
+	f := setUp(t, shop, itemCache)
+	requests := make([]write.Request, 1<<segmentBits)
+	for i := range requests {
+		requests[i] = f.request("HINCRBY item:2 stock 1")
+	}
+	unlock, _ := f.lock(t.Context())
+	f.want("HINCRBY item:1 stock 1", "1")
+	testserver.Must(t, f.Write(t.Context(), requests)[0].Err)
+	f.want("HINCRBY item:1 stock 1", "2")
+	f.forget()
+	f.want("GET item:1", `{"id":1,"sku":"a","stock":2}`)
+	unlock()
+
+	reloaded, err := loadDigests(f.store.db)
+	testserver.Must(t, err)
+	for _, digests := range []*digests{f.store.digests, reloaded} {
+		for segment := range uint64(2) {
+			if !digests.mayHold(segment, xxh3.HashString("item:1")) || digests.mayHold(segment, xxh3.HashString("item:3")) {
+				t.Errorf("the digest of segment %d is wrong", segment)
+			}
+		}
+	}
 }

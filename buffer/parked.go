@@ -2,16 +2,12 @@ package buffer
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-
-	"github.com/cachesync/cachesync/internal/write"
 )
 
 // Parked is a write that was acknowledged and could not be made.
@@ -38,7 +34,7 @@ func (b *Buffer) park(flushed uint64, entries []*entry, refused map[int]string) 
 		return nil
 	})
 	for i, reason := range refused {
-		_ = batch.Set(recordKey(parkedRecord, entries[i].sequence), parkedValue(entries[i], reason), nil)
+		_ = batch.Set(recordKey(parkedRecord, entries[i].sequence), noted(entries[i], reason), nil)
 	}
 	if err != nil || batch.Empty() {
 		return err
@@ -46,15 +42,15 @@ func (b *Buffer) park(flushed uint64, entries []*entry, refused map[int]string) 
 	return batch.Commit(pebble.Sync)
 }
 
-func parkedValue(e *entry, reason string) []byte { return e.encode(appendText(nil, reason)) }
+func noted(e *entry, note string) []byte { return e.encode(appendText(nil, note)) }
 
-// eachParked visits the parked writes in (after, through] until visit returns false.
-func (b *Buffer) eachParked(after, through uint64, visit func(e *entry, reason string, size int) bool) error {
-	return b.store.iterate(parkedRecord, after, through, func(it *pebble.Iterator) error {
+// eachNoted visits the parked or retried writes in (after, through] until visit returns false.
+func (b *Buffer) eachNoted(kind byte, after, through uint64, visit func(e *entry, note string, size int) bool) error {
+	return b.store.iterate(kind, after, through, func(it *pebble.Iterator) error {
 		for more := it.First(); more; more = it.Next() {
 			d := newDecoder(it.Value())
-			reason := d.text()
-			if e, err := d.entry(sequenceOf(it.Key())); err != nil || !visit(e, reason, len(it.Value())) {
+			note := d.text()
+			if e, err := d.entry(sequenceOf(it.Key())); err != nil || !visit(e, note, len(it.Value())) {
 				return err
 			}
 		}
@@ -66,7 +62,7 @@ func (b *Buffer) eachParked(after, through uint64, visit func(e *entry, reason s
 // It withdraws them from the rows that are remembered.
 func (b *Buffer) countParked(after, through uint64) error {
 	var count, bytes uint64
-	err := b.eachParked(after, through, func(e *entry, _ string, size int) bool {
+	err := b.eachNoted(parkedRecord, after, through, func(e *entry, _ string, size int) bool {
 		count, bytes = count+1, bytes+uint64(size)
 		if b.rows.remembers(e.Key) {
 			b.forget(e.Key)
@@ -87,7 +83,7 @@ func (b *Buffer) countParked(after, through uint64) error {
 
 // Parked returns up to limit of the parked writes after an ID, oldest first.
 func (b *Buffer) Parked(after uint64, limit int) (parked []Parked, err error) {
-	err = b.eachParked(after, b.snapshot().Flushed, func(e *entry, reason string, _ int) bool {
+	err = b.eachNoted(parkedRecord, after, b.snapshot().Flushed, func(e *entry, reason string, _ int) bool {
 		p := Parked{e.sequence, e.Cache, e.Key, e.Table.String(), e.Kind.String(), map[string]*string{}, e.accepted, reason}
 		for _, cell := range e.Cells {
 			if p.Columns[cell.Column] = &cell.Text; cell.Null {
@@ -109,7 +105,7 @@ func (b *Buffer) resolve(ctx context.Context, id uint64, decide func(*entry) (re
 	defer unlock()
 	var e *entry
 	var size int
-	err = b.eachParked(id-1, min(id, b.snapshot().Flushed), func(found *entry, _ string, n int) bool { e, size = found, n; return false })
+	err = b.eachNoted(parkedRecord, id-1, min(id, b.snapshot().Flushed), func(found *entry, _ string, n int) bool { e, size = found, n; return false })
 	if err != nil || e == nil {
 		return "", errors.Join(err, fmt.Errorf("no parked write has the id %d", id))
 	}
@@ -120,7 +116,7 @@ func (b *Buffer) resolve(ctx context.Context, id uint64, decide func(*entry) (re
 	if reason == "" {
 		err = b.store.db.Delete(recordKey(parkedRecord, id), pebble.Sync)
 	} else {
-		kept = parkedValue(e, reason)
+		kept = noted(e, reason)
 		err = b.store.db.Set(recordKey(parkedRecord, id), kept, pebble.Sync)
 	}
 	if err != nil {
@@ -140,38 +136,4 @@ func (b *Buffer) Drop(ctx context.Context, id uint64) error {
 		return "", b.store.db.Delete(recordKey(logRecord, id), pebble.NoSync) // or a failover would bring it back
 	})
 	return err
-}
-
-var errRefusedAgain = errors.New("refused again")
-
-// Retry makes a parked write now, straight in MySQL, so that a process that is no longer
-// the owner can too. It returns MySQL's reason if the write stays parked.
-func (b *Buffer) Retry(ctx context.Context, id uint64) (reason string, err error) {
-	m := b.snapshot()
-	receipt := write.ReceiptOf(strconv.FormatUint(id, 10), m.ID)
-	reason, err = b.resolve(ctx, id, func(e *entry) (string, error) {
-		batch, err := b.catalog.Prepare(ctx, []*write.Change{&e.Change})
-		if err != nil {
-			return "", err
-		}
-		err = write.Transact(ctx, b.Source, func(tx *sql.Tx) error {
-			_, err := write.Once(ctx, tx, m.Name, receipt, 0, func() (int64, error) {
-				if err := batch.Make(ctx, tx); err != nil || len(batch.Refused) == 0 {
-					return 0, err
-				}
-				return 0, errRefusedAgain
-			})
-			return err
-		})
-		if errors.Is(err, errRefusedAgain) {
-			return batch.Refused[0], nil
-		} else if err == nil {
-			_ = b.evict(ctx, []*entry{e}) // failing that, the stream does
-		}
-		return "", err
-	})
-	if err == nil && reason == "" {
-		_ = write.Forget(ctx, b.Source, m.Name, receipt) // one that stays does no harm
-	}
-	return reason, err
 }

@@ -17,6 +17,8 @@ const (
 	mysqlWithin = 3 * time.Second
 	redisWithin = time.Second
 
+	// redialAfter keeps each turn from connecting anew to a MySQL that is down.
+	redialAfter = 20 * time.Millisecond
 	// trustFor bounds how long a row or a table is trusted while the stream says nothing, as it may be down.
 	trustFor = time.Second
 
@@ -97,12 +99,16 @@ func (b *Buffer) refresh(ctx context.Context, all []*row, now time.Time) (holdin
 
 // checkTarget reports whether MySQL answered. If it does not, the table is taken to be as it was.
 func (b *Buffer) checkTarget(ctx context.Context, cache *config.Cache, t *target) bool {
+	if t.resting() {
+		return false
+	}
 	var found *write.Target
 	t.failure = b.withMySQL(ctx, func(ctx context.Context) (err error) {
 		found, err = b.catalog.Target(ctx, cache)
 		return err
 	})
 	if t.failure != nil && !errors.Is(t.failure, write.ErrInvalid) {
+		t.unanswered = time.Now()
 		return false
 	}
 	t.Target, t.checked = found, time.Now()
@@ -125,7 +131,7 @@ func (b *Buffer) reload(ctx context.Context, cache *config.Cache, t *target, sta
 	}
 	var loaded []write.Loaded
 	load := func(ctx context.Context) (err error) {
-		if t.Target == nil {
+		if t.Target == nil || t.resting() {
 			return t.failure
 		}
 		loaded, err = t.Load(ctx, b.Source, &b.rows.arena, h.Name, h.ID, keys)

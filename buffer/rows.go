@@ -54,8 +54,11 @@ type target struct {
 	*write.Target
 	generation string
 	checked    time.Time
-	failure    error // why there is no Target
+	failure    error // why there is no Target, or why MySQL could not be asked
+	unanswered time.Time
 }
+
+func (t *target) resting() bool { return time.Since(t.unanswered) < redialAfter }
 
 func (r *rows) init(redis *sink.Sink) {
 	r.holder, r.targets = redis.Holder(), map[*config.Cache]*target{}

@@ -27,6 +27,7 @@ const (
 	keyRecord     = 'k' // segment, hash of a key, sequence: nothing. It finds a key's entries
 	receiptRecord = 'o' // generation, receipt: the answer
 	parkedRecord  = 'p' // sequence: MySQL's reason, and the entry
+	retriedRecord = 'r' // sequence: the receipt and time of a retry, and the entry
 )
 
 // Records that are found by hash are grouped by sequence number, so that old ones go by the range.

@@ -86,7 +86,7 @@ func (c *consumer) run(ctx context.Context, job *health.Job) error {
 	w.findTerm = c.terms.find
 	w.applied = func(progress sink.Progress) { c.offset.Store(progress.Offset) }
 
-	deliveries := make(chan delivery, 1)
+	deliveries := make(chan delivery) // each is a whole batch
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.fetch(ctx, from, deliveries) })
 	group.Go(func() error { return w.run(ctx, deliveries) })

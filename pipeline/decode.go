@@ -19,7 +19,7 @@ import (
 // is safe: if it was a change, the next one shows the gap.
 var errNotOurs = errors.New("the record is not one of cachesync's")
 
-// decoder reads Kafka records back into changes. It serves one goroutine.
+// decoder reads Kafka records back into changes, which keep none of their bytes. It serves one goroutine.
 type decoder struct {
 	arena  schema.Arena
 	shapes map[string]*schema.Shape // by table and types; the names are checked against each row
@@ -75,25 +75,43 @@ func (d *decoder) decode(record broker.Record) (c cdc.Change, err error) {
 
 func parsePlace(text []byte, place *checkpoint.Place) bool {
 	for _, part := range [...]*uint64{&place.Term, &place.File, &place.Offset, &place.Ordinal} {
-		var digits []byte
-		var err error
-		digits, text, _ = bytes.Cut(text, []byte{'.'})
-		if *part, err = strconv.ParseUint(string(digits), 16, 64); err != nil {
+		digits := 0
+		for ; digits < len(text) && hexDigits[text[digits]] != 0; digits++ {
+			*part = *part<<4 | uint64(hexDigits[text[digits]]-1)
+		}
+		if digits == 0 || digits > 16 || digits < len(text) && text[digits] != '.' {
 			return false
 		}
+		text = text[min(digits+1, len(text)):]
 	}
 	return true
 }
 
+// hexDigits has one more than each digit's value. strconv would take a fifth of the time that decoding does.
+var hexDigits = [256]byte{'0': 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 'a': 11, 12, 13, 14, 15, 16}
+
+// sourceAt finds the envelope's source, which is its last object: a quote inside a name is escaped. It returns -1 if there is none.
+func sourceAt(envelope []byte) int {
+	found := -1
+	for at := 0; ; at++ {
+		brace := bytes.IndexByte(envelope[at:], '{') // far quicker than bytes.LastIndex
+		if brace < 0 {
+			return found
+		}
+		if at += brace; bytes.HasSuffix(envelope[:at], []byte(sourceLabel)) && bytes.HasPrefix(envelope[at:], []byte(`{"db":`)) {
+			found = at - len(sourceLabel)
+		}
+	}
+}
+
 // images reads an envelope's rows. Only cachesync's own spelling of an envelope is understood.
 func (d *decoder) images(c *cdc.Change, envelope, beforeTypes, afterTypes []byte) bool {
-	// A quote inside a name is escaped, so the last of these are the source's own.
-	source := bytes.LastIndex(envelope, []byte(`,"source":{"db":`))
+	source := sourceAt(envelope)
 	if source < 0 {
 		return false
 	}
-	table, _, _ := bytes.Cut(envelope[source+len(`,"source":`):], []byte(`,"file":`))
-	rest, ok := envelope[:source], true
+	table, _, _ := bytes.Cut(envelope[source+len(sourceLabel):], []byte(`,"file":`))
+	rest, ok := d.arena.Keep(append(d.arena.Room(), envelope[:source]...)), true
 	image := func(label string, types []byte) (row schema.Row) {
 		var labelled bool
 		if rest, labelled = bytes.CutPrefix(rest, []byte(label)); !labelled {

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"math/bits"
 	"slices"
 	"strconv"
 	"time"
@@ -92,7 +93,10 @@ func (e *encoder) meta(c *cdc.Change, follows checkpoint.Place) []byte {
 	for _, p := range [...]checkpoint.Place{c.Place, follows} {
 		separator := byte(' ')
 		for _, part := range [...]uint64{p.Term, p.File, p.Offset, p.Ordinal} {
-			b, separator = strconv.AppendUint(append(b, separator), part, 16), '.'
+			b, separator = append(b, separator), '.'
+			for shift := (bits.Len64(part|1) - 1) &^ 3; shift >= 0; shift -= 4 {
+				b = append(b, "0123456789abcdef"[part>>shift&15])
+			}
 		}
 	}
 	for _, image := range [...]schema.Row{c.Before, c.After} {
@@ -121,7 +125,7 @@ func (e *encoder) envelope(c *cdc.Change) []byte {
 	s := &e.source
 	if table := c.Image().Shape.Table; s.origin != c.Origin || s.table != table {
 		s.origin, s.table = c.Origin, table
-		s.head = append(appendTable(append(s.head[:0], `,"source":`...), table), `,"file":`...)
+		s.head = append(appendTable(append(s.head[:0], sourceLabel...), table), `,"file":`...)
 		s.head = append(schema.AppendString(s.head, []byte(c.Origin.Position.File)), `,"pos":`...)
 		s.head = append(strconv.AppendUint(s.head, c.Origin.Position.Offset, 10), `,"row":`...)
 		if s.tail = append(s.tail[:0], `,"gtid":`...); c.Origin.GTID == "" {
@@ -142,6 +146,7 @@ func (e *encoder) envelope(c *cdc.Change) []byte {
 const (
 	beforeLabel = `{"before":`
 	afterLabel  = `,"after":`
+	sourceLabel = `,"source":`
 )
 
 var null = []byte("null")

@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	roundBytes   = 4 << 20
-	requestBytes = 900 << 10 // under the brokers' default limit, whatever compression does
+	roundBytes      = 4 << 20
+	roundDeliveries = 16        // that fill a round
+	requestBytes    = 900 << 10 // of changes in memory; compressed, they are well under the brokers' default limit
 
 	// produceFor is how long a request is tried again. After that the capture starts
 	// over from its checkpoint, making the topics again if they are gone.
@@ -87,9 +88,8 @@ type publisher struct {
 
 // outlet is one partition's side of the publisher.
 type outlet struct {
-	*encoder                  // while it is flushed
-	last     checkpoint.Place // of the last record that was queued
-	queue    []outgoing
+	last  checkpoint.Place // of the last record that was queued
+	queue []outgoing
 }
 
 type outgoing struct {
@@ -159,36 +159,41 @@ func (p *publisher) queue(changes []cdc.Change, mark *checkpoint.Checkpoint) (*c
 	return mark, size
 }
 
-var encoders = sync.Pool{New: func() any { return new(encoder) }}
-
 func (p *publisher) flush(ctx context.Context, partition int) error {
 	o := &p.outlets[partition]
-	o.encoder = encoders.Get().(*encoder)
 	defer func() {
-		encoders.Put(o.encoder)
 		clear(o.queue)
-		o.encoder, o.queue = nil, o.queue[:0]
+		o.queue = o.queue[:0]
 	}()
-	o.begin(time.Now())
 	first, size := 0, 0
 	for i, next := range o.queue {
-		record := o.encode(next.change, next.key, next.follows)
-		o.records = append(o.records, record)
-		if size += record.Size(); size > requestBytes && i > first {
-			if err := p.produce(ctx, partition, first, i); err != nil {
+		if size += next.change.Size(); size > requestBytes && i > first {
+			if err := p.produce(ctx, partition, o.queue[first:i]); err != nil {
 				return err
 			}
-			first, size = i, record.Size()
+			first, size = i, next.change.Size()
 		}
 	}
-	return p.produce(ctx, partition, first, len(o.queue))
+	return p.produce(ctx, partition, o.queue[first:])
 }
 
-// produce writes some of a partition's records, making do with less if they are over the broker's limit.
-func (p *publisher) produce(ctx context.Context, partition, from, to int) error {
-	o, giveUp := &p.outlets[partition], time.Now().Add(produceFor)
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+func pack(queue []outgoing) broker.Batch {
+	e := encoders.Get().(*encoder)
+	defer encoders.Put(e)
+	e.begin(time.Now())
+	for _, next := range queue {
+		e.records = append(e.records, e.encode(next.change, next.key, next.follows))
+	}
+	return broker.Pack(e.records...)
+}
+
+// produce writes some of a partition's changes, making do with less if they are over the broker's limit.
+func (p *publisher) produce(ctx context.Context, partition int, queue []outgoing) error {
+	batch, giveUp := pack(queue), time.Now().Add(produceFor)
 	err := pace.Until(ctx, 200*time.Millisecond, func() (bool, error) {
-		err := p.client.Produce(ctx, p.client.Changes, partition, o.records[from:to])
+		err := p.client.Produce(ctx, p.client.Changes, partition, batch)
 		if err == nil || broker.IsTooLarge(err) || time.Now().After(giveUp) {
 			return true, err
 		}
@@ -197,14 +202,13 @@ func (p *publisher) produce(ctx context.Context, partition, from, to int) error 
 	if !broker.IsTooLarge(err) {
 		return err
 	}
-	if middle := (from + to) / 2; middle > from {
-		if err := p.produce(ctx, partition, from, middle); err != nil {
+	if middle := len(queue) / 2; middle > 0 {
+		if err := p.produce(ctx, partition, queue[:middle]); err != nil {
 			return err
 		}
-		return p.produce(ctx, partition, middle, to)
+		return p.produce(ctx, partition, queue[middle:])
 	}
-	next := &o.queue[from]
-	smaller := *next.change
+	smaller := *queue[0].change
 	switch smaller.Kind {
 	case cdc.Row, cdc.Partial:
 		smaller.Shrink(p.watch.IsKey)
@@ -217,6 +221,6 @@ func (p *publisher) produce(ctx context.Context, partition, from, to int) error 
 	case cdc.Mark, cdc.Resync:
 		return errors.Join(err, errors.New("raise the topic's max.message.bytes"))
 	}
-	next.change, o.records[from] = &smaller, o.encode(&smaller, next.key, next.follows)
-	return p.produce(ctx, partition, from, to)
+	queue[0].change = &smaller
+	return p.produce(ctx, partition, queue)
 }

@@ -20,7 +20,7 @@ type log struct {
 }
 
 func (l *log) Append(ctx context.Context, key string, entry []byte) error {
-	return l.client.Produce(ctx, l.client.Checkpoints, 0, []broker.Record{{Key: []byte(key), Value: entry}})
+	return l.client.Produce(ctx, l.client.Checkpoints, 0, broker.Pack(broker.Record{Key: []byte(key), Value: entry}))
 }
 
 func (l *log) Read(ctx context.Context, each func([]byte) error) (err error) {

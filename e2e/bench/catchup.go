@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -104,8 +105,7 @@ func runCatchUp(b *bench, e *harness.Env, mode string, check ...string) figures 
 		e.Run(check...)
 	}
 	e.Stop()
-	usage := e.Process.Wait(b)
-	measured["s daemon CPU"] = (usage.UserTime() + usage.SystemTime()).Seconds()
+	measured["s daemon CPU"] = cpuSeconds(e.Process.Wait(b))
 
 	if c := e.Compare(); c.Right != want || len(c.Wrong)+len(c.Orphans) > 0 {
 		b.Fatalf("Redis is wrong: %v", c)
@@ -116,8 +116,13 @@ func runCatchUp(b *bench, e *harness.Env, mode string, check ...string) figures 
 	e.RedisServer.Kill(b)
 	if e.Kafka != nil && e.Kafka.Server != nil {
 		e.Kafka.Kill(b)
+		measured["s broker CPU"] = cpuSeconds(e.Kafka.Process.Wait(b))
 	}
 	return measured
+}
+
+func cpuSeconds(ended *os.ProcessState) float64 {
+	return (ended.UserTime() + ended.SystemTime()).Seconds()
 }
 
 const redisTime = "s Redis CPU"

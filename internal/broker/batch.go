@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/segmentio/kafka-go/compress"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -48,8 +49,8 @@ var (
 func varintSize(n int) int { return (bits.Len(uint(n)<<1|1) + 6) / 7 }
 func fieldSize(n int) int  { return varintSize(n) + n }
 
-// Size returns how many bytes the record's key, value and headers take in a batch.
-func (r *Record) Size() int {
+// size returns how many bytes the record's key, value and headers take in a batch.
+func (r *Record) size() int {
 	size := fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + varintSize(len(r.Headers))
 	for _, header := range r.Headers {
 		size += fieldSize(len(header.Key)) + fieldSize(len(header.Value))
@@ -61,15 +62,19 @@ type scratch struct{ plain, compressed []byte }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-// pack returns one batch of the records, after its size.
-func pack(records []Record, now time.Time) []byte {
+// Batch is records as a broker takes them, after their size.
+type Batch []byte
+
+// Pack returns one batch of the records, and keeps none of their bytes.
+func Pack(records ...Record) Batch {
+	now := time.Now()
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	s.plain = s.plain[:0]
 	for i := range records {
 		const attributesAndTime = 2
 		r := &records[i]
-		length := attributesAndTime + varintSize(i) + r.Size()
+		length := attributesAndTime + varintSize(i) + r.size()
 		s.plain = (&kmsg.Record{Length: int32(length), OffsetDelta: int32(i), Key: r.Key, Value: r.Value, Headers: r.Headers}).AppendTo(s.plain)
 	}
 	batch := kmsg.RecordBatch{
@@ -109,7 +114,9 @@ func unpack(batches []byte, from int64, each func(Record) error) error {
 }
 
 func unpackRecords(batch *kmsg.RecordBatch, from int64, each func(Record) error) error {
-	plain, err := decompress(compress.Compression(batch.Attributes&codecBits), batch.Records)
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	plain, err := s.decompress(compress.Compression(batch.Attributes&codecBits), batch.Records)
 	var r kmsg.Record
 	for err == nil && len(plain) > 0 {
 		length, n := binary.Varint(plain)
@@ -125,15 +132,17 @@ func unpackRecords(batch *kmsg.RecordBatch, from int64, each func(Record) error)
 }
 
 // decompress knows every codec, since a topic's compression.type can have the broker use another.
-func decompress(kind compress.Compression, data []byte) ([]byte, error) {
-	if kind == compress.None {
+func (s *scratch) decompress(kind compress.Compression, data []byte) (_ []byte, err error) {
+	switch {
+	case kind == compress.None:
 		return data, nil
-	} else if kind.Codec() == nil {
+	case kind == compress.Snappy: // without the copies of a stream
+		s.plain, err = xerial.DecodeInto(s.plain, data)
+		return s.plain, err
+	case kind.Codec() == nil:
 		return nil, fmt.Errorf("a batch of records has the unknown compression %d", kind)
 	}
 	reader := kind.Codec().NewReader(bytes.NewReader(data))
 	defer reader.Close()
-	var plain bytes.Buffer
-	_, err := io.Copy(&plain, reader)
-	return plain.Bytes(), err
+	return io.ReadAll(reader)
 }

@@ -22,7 +22,7 @@ const (
 var ErrOutOfRange error = kafka.OffsetOutOfRange
 
 // Fetch gives each the records from an offset on, waiting up to a time for the first, and returns the
-// offset after the partition's last. each may keep any bytes that it is given, but not the list of headers.
+// offset after the partition's last. A record is valid until each returns.
 func (c *Client) Fetch(ctx context.Context, topic string, partition int, offset int64, wait time.Duration, each func(Record) error) (end int64, err error) {
 	bounded, cancel := context.WithTimeout(ctx, c.kafka.Timeout)
 	defer cancel()

@@ -4,18 +4,16 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 )
 
-// Produce returns when every in-sync replica has the records, and keeps none of their bytes.
-// After an error they may have landed all the same.
-func (c *Client) Produce(ctx context.Context, topic string, partition int, records []Record) error {
+// Produce returns when every in-sync replica has the batch. After an error it may have landed all the same.
+func (c *Client) Produce(ctx context.Context, topic string, partition int, batch Batch) error {
 	response, err := c.kafka.RawProduce(ctx, &kafka.RawProduceRequest{
 		Topic: topic, Partition: partition, RequiredAcks: kafka.RequireAll,
-		RawRecords: protocol.RawRecordSet{Reader: bytes.NewReader(pack(records, time.Now()))},
+		RawRecords: protocol.RawRecordSet{Reader: bytes.NewReader(batch)},
 	})
 	if err == nil {
 		err = response.Error

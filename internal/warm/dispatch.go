@@ -136,7 +136,7 @@ func (d *dispatcher) handOut(ctx context.Context, t *task) {
 	if d.partitions > 0 {
 		bounded, cancel := context.WithTimeout(ctx, produceTimeout)
 		defer cancel()
-		err := d.Broker.Produce(bounded, d.Broker.Warm, int(t.Range%int64(d.partitions)), []broker.Record{{Value: checkpoint.Encode(t)}})
+		err := d.Broker.Produce(bounded, d.Broker.Warm, int(t.Range%int64(d.partitions)), broker.Pack(broker.Record{Value: checkpoint.Encode(t)}))
 		if err == nil {
 			return
 		} else if !broker.IsTooLarge(err) {
