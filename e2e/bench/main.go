@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -53,6 +54,7 @@ type options struct {
 	rows      int
 	rounds    int
 	duration  time.Duration
+	profile   string
 }
 
 func main() {
@@ -64,6 +66,7 @@ func main() {
 	flag.IntVar(&o.rows, "rows", 300_000, "rows in the table")
 	flag.IntVar(&o.rounds, "rounds", 3, "runs of each side, of which the median counts")
 	flag.DurationVar(&o.duration, "duration", 5*time.Second, "length of a run that is not a fixed amount of work")
+	flag.StringVar(&o.profile, "profile", "", "write a CPU profile of this process, which holds the library and the baseline, to a `file`")
 	flag.Usage = usage
 	flag.Parse()
 	if flag.NArg() > 0 || o.rows < 1 || o.rounds < 1 || o.duration < time.Second {
@@ -87,6 +90,16 @@ func usage() {
 
 func run(o options) error {
 	defer testserver.ReleaseShared()
+	if o.profile != "" {
+		file, err := os.Create(o.profile)
+		if err == nil {
+			err = pprof.StartCPUProfile(file)
+		}
+		if err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
 	results := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer results.Flush()
 	fmt.Fprintf(results, "\nMedians of %d, on %d cores shared with the servers\n\nWORK\tMEASURED\tRESULT\tGOAL\t\n", o.rounds, runtime.NumCPU())

@@ -19,6 +19,7 @@ import (
 // What the library's hits read comes first, and fills one cache line of an Entry's two.
 type Entry struct {
 	hits    atomic.Uint32       // for tinyLFU
+	tag     uint16              // for tinyLFU: a part of its key's hash
 	Fetched bool                // it came from an application's loader, and is no row
 	Until   time.Duration       // when it lapses, on the owner's clock
 	Decoded atomic.Pointer[any] // lets the library decode the value once
