@@ -65,7 +65,7 @@ func (s *Sink) fillGroups(ctx context.Context, view *View, leases *Leases, value
 	for g, group := range groups {
 		sides, pairs := make([]string, len(group)), make(command, 2, 4+2*len(group))
 		for n, i := range group {
-			sides[n], pairs = s.sideKey(leases.Keys[i]), append(pairs, &leases.Keys[i], values[i].JSON)
+			sides[n], pairs = s.sideKey(leases.Keys[i]), append(pairs, &leases.Keys[i], asText(&values[i].JSON))
 		}
 		calls[g] = call{sides, append([]any{leases.token}, setMany(pairs, lifetime(cache, leases.Keys[group[0]]))...)}
 	}

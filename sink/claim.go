@@ -13,9 +13,7 @@ import (
 // ignored), the marks and the origin of the notes that count, provisionalBelow, then for
 // each key the remaining TTL below which it is due for a refresh. It returns for each key
 // the time if the lease was won, 0 if another holds it, and -1 if there is nothing to load.
-var claimScript = redis.NewScript(unlessFull + `
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+var claimScript = redis.NewScript(unlessFull + luaNow + `
 local function fresh(key, due)
   local left = redis.call('PTTL', key)
   return left <= tonumber(ARGV[7]) or left >= tonumber(due)

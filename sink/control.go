@@ -66,9 +66,7 @@ func (s *Sink) Resign(ctx context.Context, job, candidate string) error {
 
 // KEYS[1] is a hash of reports, each after the time at which it lapses on Redis's clock.
 // With ARGV (a node, its report, a life) it stores one; without, it returns those that hold.
-var reportScript = redis.NewScript(evenIfFull + `
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+var reportScript = redis.NewScript(evenIfFull + luaNow + `
 if ARGV[1] then
   redis.call('HSET', KEYS[1], ARGV[1], string.format('%d ', now + ARGV[3]) .. ARGV[2])
 end

@@ -72,7 +72,7 @@ type Pending struct {
 	stored string // the cause as Redis holds it
 }
 
-// Fence is what one master holds about one partition.
+// Fence is what one master holds about one partition. It is shared, and must not be changed.
 type Fence struct {
 	Partition int
 	Progress
@@ -102,6 +102,30 @@ func (f *Fence) behind(other *Fence) bool {
 		return order < 0
 	}
 	return f.Stamp < other.Stamp
+}
+
+// readFence returns nil if a master has no fence for the partition.
+func (s *Sink) readFence(ctx context.Context, anchor string, partition int) (*Fence, error) {
+	key := s.fenceKey(anchor, partition)
+	fields, err := s.client.HGetAll(ctx, key).Result()
+	if err != nil {
+		return nil, explain(err)
+	}
+	return s.parseFence(key, partition, fields)
+}
+
+// steadyFence parses a fence without its causes. Several jobs look at the fences between two batches, so the last is remembered.
+func (s *Sink) steadyFence(key string, partition int, progress, filters string) (*Fence, error) {
+	if last, ok := s.steady.Load(key); ok {
+		if f := last.(*Fence); f.stored == progress && f.storedFilters == filters {
+			return f, nil
+		}
+	}
+	f, err := s.parseFence(key, partition, map[string]string{progressField: progress, filtersField: filters})
+	if f != nil && f.Term != nil {
+		s.steady.Store(key, f)
+	}
+	return f, err
 }
 
 // parseFence reads a fence's fields. It returns nil if there are none. The term

@@ -37,12 +37,7 @@ func (w *Writer) joinCauses(ctx context.Context, b *Batch) error {
 	}
 	var fences []*Fence
 	for _, anchor := range w.anchors {
-		key := w.sink.fenceKey(anchor, w.partition)
-		fields, err := w.sink.client.HGetAll(ctx, key).Result()
-		if err != nil {
-			return explain(err)
-		}
-		fence, err := w.sink.parseFence(key, w.partition, fields)
+		fence, err := w.sink.readFence(ctx, anchor, w.partition)
 		if err != nil {
 			return err
 		} else if fence != nil {

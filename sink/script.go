@@ -17,6 +17,12 @@ const (
 	evenIfFull = "#!lua flags=allow-oom\n"
 )
 
+// luaNow defines now, in milliseconds on Redis's clock.
+const luaNow = `
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+`
+
 // luaRun defines run(i), which runs the command that appendCommand put at ARGV[i],
 // and skip(i), which does not. Both return the index after it.
 const luaRun = `

@@ -25,6 +25,7 @@ type Sink struct {
 	cluster *redis.ClusterClient // nil otherwise
 
 	lacksMSETEX atomic.Bool
+	steady      sync.Map // by key, the *Fence that was last parsed
 
 	mu       sync.Mutex
 	topology topology

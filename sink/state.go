@@ -70,7 +70,7 @@ func (s *Sink) readState(ctx context.Context, anchors []string, partitions int) 
 	for i := range reads {
 		r := &reads[i]
 		progress, filters := r.fields()
-		if r.fence, err = s.parseFence(r.key, r.partition, map[string]string{progressField: progress, filtersField: filters}); err != nil {
+		if r.fence, err = s.steadyFence(r.key, r.partition, progress, filters); err != nil {
 			return nil, err
 		}
 		if r.fence != nil && (r.fence.Term == nil || r.size.Val() != int64(steadyFields+min(len(filters), 1))) {

@@ -29,9 +29,7 @@ func (s *Sink) WarmBook(cache string) WarmBook { return WarmBook{s, s.bookKey("w
 func (b WarmBook) marksKey(version string) string { return b.key + ":" + version }
 
 // luaBook begins each script on the book at KEYS[1]. A run is live until its coordinator's last word lapses.
-const luaBook = evenIfFull + `
-local time = redis.call('TIME')
-local now = time[1] * 1000 + time[2] / 1000
+const luaBook = evenIfFull + luaNow + `
 local function field(name) return redis.call('HGET', KEYS[1], name) end
 local id, live = field('id'), tonumber(field('lapses') or 0) > now
 `

@@ -48,19 +48,15 @@ func (s *Sink) OpenPartition(ctx context.Context, partition int) (*Writer, *Fenc
 	}
 	w := &Writer{sink: s, partition: partition, anchors: masters.anchors, stamp: time.Now().UnixMicro()}
 	w.listings = make([]listing, len(w.anchors)) // the first batch learns them
+	w.expected = make([]string, len(w.anchors))
 	var slowest *Fence
-	for _, anchor := range w.anchors {
-		key := s.fenceKey(anchor, partition)
-		fields, err := s.client.HGetAll(ctx, key).Result()
-		if err != nil {
-			return nil, nil, explain(err)
-		}
-		fence, err := s.parseFence(key, partition, fields)
+	for master, anchor := range w.anchors {
+		fence, err := s.readFence(ctx, anchor, partition)
 		if err != nil {
 			return nil, nil, err
 		}
-		w.expected = append(w.expected, fields[progressField])
 		if fence != nil {
+			w.expected[master] = fence.stored
 			w.stamp = max(w.stamp, fence.Stamp+stampLead)
 			w.furthest = slices.MaxFunc([]checkpoint.Place{w.furthest, fence.Place, fence.Furthest}, checkpoint.Place.Compare)
 			if slowest == nil || fence.behind(slowest) {
@@ -108,20 +104,6 @@ func (w *Writer) Check(ctx context.Context) error {
 	return w.advance(ctx, nil, nil)
 }
 
-// watch queues a WATCH of the fence. Once the pipeline has run, the result returns ErrFenced unless it is as expected.
-func (w *Writer) watch(ctx context.Context, pipe redis.Pipeliner) func() error {
-	key := w.sink.fenceKey("", w.partition)
-	pipe.Do(ctx, "watch", key)
-	fields := askFence(ctx, pipe, key)
-	return func() error {
-		progress, filters := fields()
-		if progress != w.expected[0] {
-			return ErrFenced
-		}
-		return w.learnFilters(0, filters)
-	}
-}
-
 // Apply writes a batch and moves the fence. If Redis is full it deletes the batch's
 // keys instead of storing them, and reports that.
 func (w *Writer) Apply(ctx context.Context, b *Batch) (full bool, err error) {
@@ -163,124 +145,4 @@ func (w *Writer) fenceCommands(key string, b *Batch, progress string) []command 
 			command{"hsetnx", key, sincePrefix + fingerprint, checkpoint.Encode(Since{Stamp: w.stamp, Time: cause.RightAsOf})})
 	}
 	return commands
-}
-
-// applyToServer sends the batch as one transaction, which costs Redis half of what
-// a script would, and watches the fence for the next in the same round trip.
-func (w *Writer) applyToServer(ctx context.Context, b *Batch, progress string, full bool) error {
-	w.list.reset(b)
-	for _, cache := range b.Caches {
-		w.list.add(w.sink, cache, w.hasMSETEX)
-	}
-	w.list.commands = append(w.list.commands, w.sink.laterCommands(b)...)
-	commands := w.list.commands
-	if full { // a full Redis refuses to queue even a DEL in a transaction
-		if err := w.advance(ctx, commands, &fenceMove{b, progress}); err != nil {
-			return err
-		}
-		return w.Check(ctx)
-	}
-	commands = append(commands, w.fenceCommands(w.sink.fenceKey("", w.partition), b, progress)...)
-	for {
-		pipe := w.conn.Pipeline()
-		pipe.Do(ctx, "multi")
-		for _, c := range append(commands, w.filterCommands(0, b)...) {
-			_ = pipe.Process(ctx, redis.NewStatusCmd(ctx, c...))
-		}
-		exec := pipe.Do(ctx, "exec")
-		watched := w.watch(ctx, pipe)
-		if err := firstError(pipe.Exec(ctx)); err != nil {
-			return err
-		}
-		results, _ := exec.Slice()
-		for _, result := range results {
-			if err, failed := result.(error); failed {
-				// The fence has passed a write that failed. Without it, every cache is resynced.
-				return errors.Join(explain(err), w.conn.Del(ctx, w.sink.fenceKey("", w.partition)).Err())
-			}
-		}
-		if len(results) > 0 {
-			w.expected[0] = progress
-			return watched()
-		}
-		// A sweep that clears a cause, or a build that lists a filter, also trips the WATCH, but leaves the progress as it was.
-		if err := watched(); err != nil {
-			return err
-		}
-	}
-}
-
-// advanceScript runs commands if the fence at KEYS[1] holds ARGV[1]. ARGV[2] is what
-// they make it hold, so that a repeated call succeeds and does nothing. If the fence
-// lists other filters than ARGV[3], it only returns those.
-var advanceScript = redis.NewScript(evenIfFull + luaRun + luaFeedCuckoo + `
-local fence = redis.call('HMGET', KEYS[1], '` + progressField + `', '` + filtersField + `')
-local stored, filters = fence[1] or '', fence[2] or ''
-if stored == ARGV[2] then return 1 end
-if stored ~= ARGV[1] then return 0 end
-if filters ~= ARGV[3] then return filters end
-local i = 4
-while i <= #ARGV do
-  if ARGV[i + 1] == 'eval' then -- scripts do not nest
-    feedCuckoo(unpack(ARGV, i + 4, skip(i) - 1))
-    i = skip(i)
-  else
-    i = run(i)
-  end
-end
-return 1
-`)
-
-type fenceMove struct {
-	batch    *Batch
-	progress string
-}
-
-// advance runs commands and moves the fence on every master where it is as expected.
-// With no move, it only checks.
-func (w *Writer) advance(ctx context.Context, commands []command, move *fenceMove) error {
-	masters, err := w.sink.masters(ctx, topologyLife)
-	if err != nil {
-		return err
-	}
-	if !slices.Equal(masters.anchors, w.anchors) {
-		return ErrFenced
-	}
-	for again := true; again; {
-		calls := make([]call, len(w.anchors))
-		for i := range calls {
-			calls[i] = w.advanceCall(i, commands, move)
-		}
-		replies, err := w.sink.runAll(ctx, advanceScript, calls)
-		if err != nil {
-			return err
-		}
-		again = false
-		for i, reply := range replies {
-			if filters, differ := reply.Val().(string); differ {
-				if err := w.learnFilters(i, filters); err != nil {
-					return err
-				}
-				again = true
-			} else if reply.Val() != int64(1) {
-				return ErrFenced
-			}
-		}
-	}
-	if move != nil {
-		w.expected = slices.Repeat([]string{move.progress}, len(w.anchors))
-	}
-	return nil
-}
-
-func (w *Writer) advanceCall(master int, commands []command, move *fenceMove) call {
-	key := w.sink.fenceKey(w.anchors[master], w.partition)
-	args := []any{w.expected[master], w.expected[master], w.listings[master].stored}
-	if move != nil {
-		args[1] = move.progress
-		for _, c := range slices.Concat(commands, w.filterCommands(master, move.batch), w.fenceCommands(key, move.batch, move.progress)) {
-			args = appendCommand(args, c)
-		}
-	}
-	return call{[]string{key}, args}
 }

@@ -16,6 +16,8 @@ import (
 const (
 	fetchBytes   = 128 << 10 // as compressed; a fetch always brings at least one batch
 	largestReply = 1 << 27
+	// LongestWait is the most that a fetch may be asked to wait, within the time that any request has.
+	LongestWait = requestTimeout
 )
 
 // ErrOutOfRange says that a partition does not have an offset: it was trimmed, or made anew.

@@ -99,15 +99,7 @@ func (f *Filler) WithBinding(ctx context.Context, leases *sink.Leases, load func
 			return err
 		}
 	}
-	server, err := f.Source.Server(ctx)
-	if err != nil {
-		return err
-	}
-	state, err := f.Sink.State(ctx)
-	if err != nil {
-		return err
-	}
-	if err := state.Captured(server.ID, f.Cache.Name, f.Cache.Fingerprint()); err != nil {
+	if err := Captured(ctx, f.Source, f.Sink, f.Cache); err != nil {
 		return err
 	}
 	binding, err := f.Source.Bind(ctx, *f.Cache)
@@ -116,4 +108,18 @@ func (f *Filler) WithBinding(ctx context.Context, leases *sink.Leases, load func
 	}
 	f.view.Store(&view{leases.Generation, binding})
 	return load(binding)
+}
+
+// Captured returns an error unless the stream would invalidate what is stored in a cache. No daemon
+// need be running: the next one goes on from where the last has stopped.
+func Captured(ctx context.Context, src *source.Source, redis *sink.Sink, cache *config.Definition) error {
+	server, err := src.Server(ctx)
+	if err != nil {
+		return err
+	}
+	state, err := redis.State(ctx)
+	if err != nil {
+		return err
+	}
+	return state.Captured(server.ID, cache.Name, cache.Fingerprint())
 }

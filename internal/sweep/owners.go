@@ -3,8 +3,8 @@ package sweep
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,18 +15,18 @@ import (
 
 // owners finds the target that a key belongs to, in a time that does not grow with the number of caches.
 type owners struct {
-	byPrefix map[string][]*target
-	lengths  []int          // of the prefixes
+	byPrefix schema.Prefixes[*target]
+	common   string         // what every prefix begins with
 	others   []*schema.Keys // of the caches that some targets yield to
 }
 
 func newOwners(targets []*target, others []checkpoint.Cache) *owners {
-	o := &owners{byPrefix: map[string][]*target{}}
+	o := &owners{common: targets[0].keys[0].Template().Prefix()}
 	for _, t := range targets {
 		prefix := t.keys[0].Template().Prefix()
-		o.byPrefix[prefix] = append(o.byPrefix[prefix], t)
-		if !slices.Contains(o.lengths, len(prefix)) {
-			o.lengths = append(o.lengths, len(prefix))
+		o.byPrefix.Add(prefix, t)
+		for !strings.HasPrefix(prefix, o.common) {
+			o.common = o.common[:len(o.common)-1]
 		}
 	}
 	for i := range others {
@@ -38,14 +38,9 @@ func newOwners(targets []*target, others []checkpoint.Cache) *owners {
 }
 
 func (o *owners) of(key string) *target {
-	for _, length := range o.lengths {
-		if length > len(key) {
-			continue
-		}
-		for _, t := range o.byPrefix[key[:length]] {
-			if t.owns(key) && (!t.yields || !slices.ContainsFunc(o.others, func(keys *schema.Keys) bool { return keys.Owns(key) })) {
-				return t
-			}
+	for t := range o.byPrefix.Of(key) {
+		if t.owns(key) && (!t.yields || !slices.ContainsFunc(o.others, func(keys *schema.Keys) bool { return keys.Owns(key) })) {
+			return t
 		}
 	}
 	return nil
@@ -55,7 +50,7 @@ func (o *owners) of(key string) *target {
 func (o *owners) walk(ctx context.Context, pass *sink.Pass, each func(context.Context, *target, []string) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(chunksAtOnce)
-	err := pass.Keys(ctx, o.commonPrefix(), func(keys []string) error {
+	err := pass.Keys(ctx, o.common, func(keys []string) error {
 		return o.share(keys, func(t *target, keys []string) error {
 			group.Go(func() error { return each(ctx, t, keys) })
 			return ctx.Err()
@@ -81,13 +76,3 @@ func (o *owners) share(keys []string, each func(*target, []string) error) error 
 }
 
 func (o *owners) owns(key string) bool { return o.of(key) != nil }
-
-func (o *owners) commonPrefix() string {
-	prefixes := slices.Sorted(maps.Keys(o.byPrefix))
-	first, last := prefixes[0], prefixes[len(prefixes)-1]
-	n := 0
-	for n < len(first) && first[n] == last[n] {
-		n++
-	}
-	return first[:n]
-}

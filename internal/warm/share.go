@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/cachesync/cachesync/internal/health"
 )
 
-const fetchWait = 2 * time.Second
+const fetchWait = broker.LongestWait
 
 // Serve works on the tasks in a share of their topic, until the context ends. An offset is
 // committed after its task, so the tasks of a worker that dies go to the next with its partitions.

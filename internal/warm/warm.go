@@ -15,6 +15,7 @@ import (
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/deployment"
+	"github.com/cachesync/cachesync/internal/fill"
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/sink"
@@ -51,18 +52,9 @@ func settings(cache *config.Cache) config.Warm {
 	return *cache.Warm
 }
 
-// Captured returns an error unless the stream would invalidate what a run stores. No daemon need be running:
-// the next one goes on from where the last has stopped.
+// Captured returns an error unless the stream would invalidate what a run stores.
 func (w *Warmer) Captured(ctx context.Context, cache *config.Cache) error {
-	server, err := w.Source.Server(ctx)
-	if err != nil {
-		return err
-	}
-	state, err := w.Sink.State(ctx)
-	if err != nil {
-		return err
-	}
-	return state.Captured(server.ID, cache.Name, cache.Fingerprint())
+	return fill.Captured(ctx, w.Source, w.Sink, &cache.Definition)
 }
 
 // outage is how long a server may fail before a run does.
