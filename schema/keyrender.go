@@ -1,15 +1,12 @@
 package schema
 
 import (
-	"bytes"
 	"crypto/md5"
 	"encoding/base64"
 	"encoding/hex"
 	"slices"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/go-faster/jx"
 )
 
 // Append appends a row's key. columns[i] is the index in row of field i. If one
@@ -27,27 +24,17 @@ func (t *Template) Append(dst []byte, row Row, columns []int) ([]byte, bool) {
 		}
 		value, kind := row.Value(columns[i]), row.Shape.Fields[columns[i]].Type
 		field := len(dst)
-		switch {
-		case value[0] == 'n':
+		if value[0] == 'n' {
 			return dst[:start], false
-		case value[0] != '"' || kind == JSON:
-			dst = append(dst, value...)
-		case bytes.IndexByte(value, '\\') < 0:
-			dst = append(dst, value[1:len(value)-1]...)
-		default:
-			dst = appendUnquoted(dst, value)
+		}
+		if text, escaped := unquote(value, kind); escaped {
+			dst = appendUnescaped(dst, text)
+		} else {
+			dst = append(dst, text...)
 		}
 		dst = t.parts[i].finish(dst, field, kind)
 	}
 	return dst, true
-}
-
-func appendUnquoted(dst, quoted []byte) []byte {
-	decoder := jx.GetDecoder()
-	defer jx.PutDecoder(decoder)
-	decoder.ResetBytes(quoted)
-	dst, _ = decoder.StrAppend(dst) // a Row holds only valid JSON
-	return dst
 }
 
 // finish turns the field's text, which is dst[start:], into what a key holds, and

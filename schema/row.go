@@ -20,6 +20,7 @@ type Field struct {
 type Shape struct {
 	Table  TableName
 	Fields []Field
+	names  [][]byte // shared by every hash of the shape
 	labels []string // `"name":` for each field
 	leads  []lead   // for each field
 }
@@ -36,7 +37,8 @@ func NewShape(table TableName, fields []Field) *Shape {
 	s := &Shape{Table: table, Fields: fields, labels: make([]string, len(fields)), leads: make([]lead, len(fields))}
 	opener := "{"
 	for i, f := range fields {
-		s.labels[i] = string(AppendString(nil, []byte(f.Name))) + ":"
+		s.names = append(s.names, slices.Clip([]byte(f.Name)))
+		s.labels[i] = string(AppendString(nil, s.names[i])) + ":"
 		s.leads[i].text, opener = opener+s.labels[i], ","
 		copy(s.leads[i].short[:], s.leads[i].text)
 	}
@@ -90,15 +92,30 @@ func (r Row) IsNull(i int) bool { return r.Value(i)[0] == 'n' }
 // keeps its quotes, or the string "1" and the number 1 would be the same. The
 // result may share r's memory.
 func (r Row) Text(i int) []byte {
-	value := r.Value(i)
-	if value[0] != '"' || r.Shape.Fields[i].Type == JSON {
-		return value
+	text, escaped := unquote(r.Value(i), r.Shape.Fields[i].Type)
+	if escaped {
+		return appendUnescaped(make([]byte, 0, len(text)), text)
 	}
-	if bytes.IndexByte(value, '\\') < 0 {
-		return value[1 : len(value)-1]
-	}
-	text, _ := jx.DecodeBytes(value).StrAppend(nil) // a Row holds only valid JSON
 	return text
+}
+
+// unquote returns a value's text, or else the value, if it has escapes that appendUnescaped must undo.
+func unquote(value []byte, kind Type) (text []byte, escaped bool) {
+	switch {
+	case value[0] != '"' || kind == JSON:
+		return value, false
+	case bytes.IndexByte(value, '\\') < 0:
+		return value[1 : len(value)-1], false
+	}
+	return value, true
+}
+
+func appendUnescaped(dst, quoted []byte) []byte {
+	decoder := jx.GetDecoder()
+	defer jx.PutDecoder(decoder)
+	decoder.ResetBytes(quoted)
+	dst, _ = decoder.StrAppend(dst) // a Row holds only valid JSON
+	return dst
 }
 
 // AppendObject appends an object of the given fields alone.

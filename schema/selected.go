@@ -2,6 +2,9 @@ package schema
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"slices"
 	"strconv"
 
 	"github.com/go-faster/jx"
@@ -76,27 +79,34 @@ func BigEndian(data []byte) uint64 {
 // not json.Compact because that text is not always JSON: the base64 of a binary
 // string has bare line breaks in it.
 func appendCompact(dst, text []byte) []byte {
-	inString := false
-	for len(text) > 0 {
-		n := 1
-		switch c := text[0]; {
-		case c == '"':
-			inString = !inString
+	dst = slices.Grow(dst, len(text))
+	for i := 0; i < len(text); {
+		c := text[i]
+		if i++; c > ' ' {
 			dst = append(dst, c)
-		case !inString:
-			if c > ' ' {
-				dst = append(dst, c)
-			}
-		case c == '\\':
-			n = min(2, len(text))
-			dst = append(dst, text[:n]...)
-		default:
-			for n < len(text) && text[n] != '"' && text[n] != '\\' {
-				n++
-			}
-			dst = appendEscaped(dst, text[:n])
 		}
-		text = text[n:]
+		for inString := c == '"'; inString && i < len(text); {
+			if len(text)-i >= 8 { // take the plain bytes at the start of a word, with one store
+				word := binary.LittleEndian.Uint64(text[i : i+8])
+				plain := bits.TrailingZeros64(special(word)) / 8
+				dst = binary.LittleEndian.AppendUint64(dst, word)[:len(dst)+plain]
+				if i += plain; plain == 8 {
+					continue
+				}
+			}
+			switch rest := text[i:]; rest[0] {
+			case '"':
+				dst, i, inString = append(dst, '"'), i+1, false
+			case '\\':
+				dst, i = append(dst, rest[:min(2, len(rest))]...), i+2
+			default:
+				n := 1
+				for n < len(rest) && rest[n] != '"' && rest[n] != '\\' {
+					n++
+				}
+				dst, i = appendEscaped(dst, rest[:n]), i+n
+			}
+		}
 	}
 	return dst
 }

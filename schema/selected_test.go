@@ -1,8 +1,11 @@
 package schema
 
 import (
+	"bytes"
+	"encoding/json"
 	"testing"
 	"time"
+	"unicode/utf8"
 )
 
 // What a server gives for each type is tested beside the binlog's, in cdc/internal/rows.
@@ -19,4 +22,16 @@ func TestSelectedValueOfAnotherTypeIsRefused(t *testing.T) {
 			t.Errorf("%v as %s gave %s", c.value, c.dataType, got)
 		}
 	}
+}
+
+func FuzzCompact(f *testing.F) {
+	f.Add([]byte(`{"a": [1, "", "eight by", "a \"quote\" and a \\"], "é and more than a word": "\u001f 😀"}`))
+	f.Add([]byte(`"cut short\`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		got := appendCompact(nil, text)
+		var want bytes.Buffer
+		if json.Compact(&want, text) == nil && utf8.Valid(text) && !bytes.Equal(got, want.Bytes()) {
+			t.Fatalf("got %s, want %s", got, &want)
+		}
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 )
@@ -11,30 +12,37 @@ import (
 // AppendString appends UTF-8 text as a JSON string. Bytes that are not UTF-8,
 // such as the surrogates that MySQL lets through, each become U+FFFD.
 func AppendString(dst, text []byte) []byte {
-	dst = append(dst, '"')
-	plain := plainPrefix(text)
-	if dst = append(dst, text[:plain]...); plain < len(text) {
-		dst = appendEscaped(dst, text[plain:])
+	start := len(dst)
+	dst = slices.Grow(dst, len(text)+2)[:start+len(text)+2]
+	if quoted := dst[start:]; copyPlain(quoted[1:], text) {
+		quoted[0], quoted[len(quoted)-1] = '"', '"'
+		return dst
 	}
-	return append(dst, '"')
+	return append(appendEscaped(append(dst[:start], '"'), text), '"')
 }
 
-// plainPrefix returns a number of leading bytes that need no escape. It looks at
-// whole words only, the last of which may overlap the one before.
-func plainPrefix(text []byte) int {
+// copyPlain copies text if it is all ASCII that needs no escape, as most is. It
+// goes by words, the last of which may overlap the one before.
+func copyPlain(dst, text []byte) bool {
 	if len(text) < 8 {
-		return 0
+		for i, c := range text {
+			if dst[i] = c; c < ' ' || c == '"' || c == '\\' || c >= utf8.RuneSelf {
+				return false
+			}
+		}
+		return true
 	}
-	rest := text
-	for ; len(rest) > 8; rest = rest[8:] {
-		if !isPlain(binary.LittleEndian.Uint64(rest)) {
-			return len(text) - len(rest)
+	last := len(text) - 8
+	for i := 0; ; i += 8 {
+		i = min(i, last)
+		word := binary.LittleEndian.Uint64(text[i : i+8])
+		if special(word) != 0 {
+			return false
+		}
+		if binary.LittleEndian.PutUint64(dst[i:i+8], word); i == last {
+			return true
 		}
 	}
-	if isPlain(binary.LittleEndian.Uint64(text[len(text)-8:])) {
-		return len(text)
-	}
-	return len(text) - len(rest)
 }
 
 // appendEscaped escapes just what MySQL does when it prints JSON, and in the
@@ -42,7 +50,7 @@ func plainPrefix(text []byte) int {
 func appendEscaped(dst, text []byte) []byte {
 	copied := 0
 	for i := 0; i < len(text); {
-		if len(text)-i >= 8 && isPlain(binary.LittleEndian.Uint64(text[i:])) {
+		if len(text)-i >= 8 && special(binary.LittleEndian.Uint64(text[i:])) == 0 {
 			i += 8
 			continue
 		}
@@ -63,11 +71,11 @@ func appendEscaped(dst, text []byte) []byte {
 	return append(dst, text[copied:]...)
 }
 
-// isPlain reports whether all eight bytes are ASCII that needs no escape. Each
-// subtraction sets the top bit of a byte that is too small, or that matched.
-func isPlain(word uint64) bool {
+// special is 0 if all eight bytes are ASCII that needs no escape. Otherwise its lowest set bit is in the
+// first byte that is not. Each subtraction sets the top bit of a byte that is too small, or that matched.
+func special(word uint64) uint64 {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080
-	return (word|(word-ones*' ')|((word^ones*'"')-ones)|((word^ones*'\\')-ones))&tops == 0
+	return (word | (word - ones*' ') | ((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones)) & tops
 }
 
 func appendEscape(dst []byte, c byte) []byte {

@@ -33,9 +33,15 @@ func (r Row) Object(arena *Arena, fields []int) []byte {
 func (r Row) Pairs(arena *Arena, fields []int) [][]byte {
 	pairs := make([][]byte, 0, 2*len(fields))
 	for _, i := range fields {
-		if !r.IsNull(i) {
-			pairs = append(pairs, arena.Keep(append(arena.Room(), r.Shape.Fields[i].Name...)), r.Text(i))
+		value := r.Value(i)
+		if value[0] == 'n' {
+			continue
 		}
+		text, escaped := unquote(value, r.Shape.Fields[i].Type)
+		if escaped {
+			text = arena.Keep(appendUnescaped(arena.Room(), text))
+		}
+		pairs = append(pairs, r.Shape.names[i], text)
 	}
 	return pairs
 }

@@ -109,8 +109,8 @@ func (t *Table) readRows(arena *schema.Arena, f format, rows []byte, dst []Pair)
 		}
 		dst = append(dst, Pair{})
 		pair := &dst[len(dst)-1] // filled in place: copying one costs as much as a column
-		beforeWhole := !f.before || t.render(&pair.Before, arena, &t.before, rows)
-		afterWhole := !f.after || t.render(&pair.After, arena, &t.after, rows)
+		beforeWhole := !f.before || t.render(&pair.Before, &schema.Row{}, arena, &t.before, rows)
+		afterWhole := !f.after || t.render(&pair.After, &pair.Before, arena, &t.after, rows)
 		pair.Partial = !beforeWhole || !afterWhole
 		if pair.Before.Shape == nil && pair.After.Shape == nil {
 			dst = dst[:len(dst)-1]

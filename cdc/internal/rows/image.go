@@ -1,6 +1,10 @@
 package rows
 
-import "github.com/cachesync/cachesync/schema"
+import (
+	"bytes"
+
+	"github.com/cachesync/cachesync/schema"
+)
 
 type cellState byte
 
@@ -16,6 +20,10 @@ const (
 type cell struct {
 	start, end uint32
 	state      cellState
+}
+
+func (c cell) equals(other cell, rows []byte) bool {
+	return c.state == cellValue && other.state == cellValue && bytes.Equal(rows[c.start:c.end], rows[other.start:other.end])
 }
 
 // image is one side of a change: what is wanted of it, and the row being decoded.
@@ -69,14 +77,14 @@ func (t *Table) locate(im *image, r *reader, rows []byte) {
 }
 
 // render sets row, and reports whether it has every wanted column. It leaves row
-// alone for the history of a versioned table.
-func (t *Table) render(row *schema.Row, arena *schema.Arena, im *image, rows []byte) (whole bool) {
+// alone for the history of a versioned table. old is the before image, once rendered.
+func (t *Table) render(row, old *schema.Row, arena *schema.Arena, im *image, rows []byte) (whole bool) {
 	if t.rowEnd >= 0 {
 		if end := im.cells[t.rowEnd]; end.state == cellValue && !isOpenEnded(rows[end.start:end.end]) {
 			return true
 		}
 	}
-	if t.renderColumns(row, arena, im.shape, im.wanted, im.cells, rows) {
+	if t.renderColumns(row, old, arena, im.shape, im.wanted, im.cells, rows) {
 		return true
 	}
 	im.held = im.held[:0]
@@ -85,14 +93,18 @@ func (t *Table) render(row *schema.Row, arena *schema.Arena, im *image, rows []b
 			im.held = append(im.held, i)
 		}
 	}
-	t.renderColumns(row, arena, t.shapeOf(im.held), im.held, im.cells, rows)
+	t.renderColumns(row, old, arena, t.shapeOf(im.held), im.held, im.cells, rows)
 	return false
 }
 
-func (t *Table) renderColumns(row *schema.Row, arena *schema.Arena, shape *schema.Shape, columns []int, cells []cell, rows []byte) bool {
+func (t *Table) renderColumns(row, old *schema.Row, arena *schema.Arena, shape *schema.Shape, columns []int, cells []cell, rows []byte) bool {
 	w := arena.Begin(shape)
-	for _, i := range columns {
+	for field, i := range columns {
 		w.Next()
+		if old.Shape == shape && cells[i].equals(t.before.cells[i], rows) { // an update leaves most values alone
+			w.Bytes = append(w.Bytes, old.Value(field)...)
+			continue
+		}
 		var ok bool
 		if w.Bytes, ok = t.columns[i].appendCell(w.Bytes, cells[i], rows); !ok {
 			return false

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -42,69 +43,75 @@ func renderJSON(dst, document []byte) ([]byte, bool) {
 	if len(document) == 0 { // a NOT NULL column that was never given a value
 		return append(dst, "null"...), true
 	}
-	w := jsonWriter{text: dst, limit: len(dst) + maxJSONGrowth*len(document)}
-	ok := w.value(document[0], document[1:], 0)
-	return w.text, ok
-}
-
-type jsonWriter struct {
-	text  []byte
-	limit int
-}
-
-// value renders the value at the start of data.
-func (w *jsonWriter) value(kind byte, data []byte, depth int) (ok bool) {
-	switch {
-	case len(w.text) > w.limit:
-		return false
-	case kind <= jsonLargeArray:
-		return depth < maxJSONDepth && w.container(kind, data, depth+1)
+	limit := jsonLimit(len(dst) + maxJSONGrowth*len(document))
+	dst = slices.Grow(dst, len(document)) // the text is about as long
+	if kind := document[0]; kind > jsonLargeArray {
+		return appendJSONScalar(dst, kind, document[1:])
 	}
-	w.text, ok = appendJSONScalar(w.text, kind, data)
-	return ok
+	return limit.appendContainer(dst, document[0], document[1:], 1)
 }
 
-// container renders an object or an array: a count and a size, an entry for each
-// key, an entry for each value, and then what the entries point to.
-func (w *jsonWriter) container(kind byte, data []byte, depth int) bool {
-	width, brackets := uint64(2), "[]"
+// jsonLimit is the length of dst past which a document is refused.
+type jsonLimit int
+
+// appendContainer renders the object or array at the start of data: a count and a size,
+// an entry for each key, an entry for each value, and then what the entries point to.
+func (limit jsonLimit) appendContainer(dst []byte, kind byte, data []byte, depth int) (_ []byte, ok bool) {
+	width, keySize, opener, closer := 2, 0, byte('['), byte(']')
 	if kind == jsonLargeObject || kind == jsonLargeArray {
 		width = 4
 	}
-	entries := reader{data: data}
-	count := entries.fixed(width)
-	entries.take(width)
-	var keys reader
 	if kind == jsonSmallObject || kind == jsonLargeObject {
-		brackets, keys.data = "{}", entries.take(count*(width+2))
+		keySize, opener, closer = width+2, '{', '}'
 	}
-	w.text = append(w.text, brackets[0])
+	if depth > maxJSONDepth || len(data) < 2*width {
+		return dst, false
+	}
+	size, count := uint64(len(data)), offsetAt(data, 0, width)
+	if uint64(2*width)+count*uint64(keySize+1+width) > size {
+		return dst, false
+	}
+	key, entry := 2*width, 2*width+int(count)*keySize
+	dst = append(dst, opener)
 	for i := range count {
 		if i > 0 {
-			w.text = append(w.text, ',')
+			dst = append(dst, ',')
 		}
-		if keys.more() {
-			key := reader{data: data}
-			key.take(keys.fixed(width))
-			w.text = append(schema.AppendString(w.text, key.take(keys.fixed(2))), ':')
-			if key.failed {
-				return false
+		if keySize > 0 {
+			start := offsetAt(data, key, width)
+			end := start + offsetAt(data, key+width, 2)
+			if end > size {
+				return dst, false
 			}
+			dst = append(schema.AppendString(dst, data[start:end]), ':')
 		}
-		kind, value := byte(entries.fixed(1)), entries.take(width)
+		kind, value := data[entry], data[entry+1:]
 		if !isInlined(kind, width) {
-			value = data[min(littleEndian(value), uint64(len(data))):]
+			value = data[min(offsetAt(value, 0, width), size):]
 		}
-		if entries.failed || !w.value(kind, value, depth) {
-			return false
+		if kind <= jsonLargeArray {
+			dst, ok = limit.appendContainer(dst, kind, value, depth+1)
+		} else {
+			dst, ok = appendJSONScalar(dst, kind, value)
 		}
+		if !ok || len(dst) > int(limit) {
+			return dst, false
+		}
+		key, entry = key+keySize, entry+1+width
 	}
-	w.text = append(w.text, brackets[1])
-	return !entries.failed
+	return append(dst, closer), true
+}
+
+// offsetAt reads an offset or a count, which has 2 bytes in a small container and 4 in a large one.
+func offsetAt(data []byte, at, width int) uint64 {
+	if width == 2 {
+		return uint64(binary.LittleEndian.Uint16(data[at : at+2]))
+	}
+	return uint64(binary.LittleEndian.Uint32(data[at : at+4]))
 }
 
 // isInlined reports whether an entry holds the value itself, not its offset.
-func isInlined(kind byte, width uint64) bool {
+func isInlined(kind byte, width int) bool {
 	return jsonLiteral <= kind && kind <= jsonUint16 || width == 4 && (kind == jsonInt32 || kind == jsonUint32)
 }
 
@@ -113,12 +120,16 @@ func appendJSONScalar(dst []byte, kind byte, data []byte) ([]byte, bool) {
 	ok := true
 	switch kind {
 	case jsonLiteral:
-		literals := [...]string{"null", "true", "false"}
-		n := r.fixed(1)
-		if n >= uint64(len(literals)) {
-			return dst, false
+		switch r.fixed(1) {
+		case 0:
+			dst = append(dst, "null"...)
+		case 1:
+			dst = append(dst, "true"...)
+		case 2:
+			dst = append(dst, "false"...)
+		default:
+			ok = false
 		}
-		dst = append(dst, literals[n]...)
 	case jsonInt16, jsonInt32, jsonInt64:
 		dst, ok = renderSigned(dst, r.take(2<<((kind-jsonInt16)/2)))
 	case jsonUint16, jsonUint32, jsonUint64:
