@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -85,7 +84,7 @@ func (s *Source) describeAll(ctx context.Context, pattern schema.TablePattern) (
 		return nil, s.checkReadable(ctx, pattern) // perhaps they are there, but hidden
 	}
 	tables, err := s.describeShards(ctx, names)
-	if _, final := errors.AsType[*UnusableError](err); final {
+	if IsUnusable(err) {
 		if now, _ := s.Tables(ctx, pattern); !slices.Equal(now, names) { // a shard that has just been dropped is no fault
 			return nil, fmt.Errorf("the tables %s changed while they were being described", pattern)
 		}

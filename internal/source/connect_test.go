@@ -38,7 +38,7 @@ func TestRefusedLoginsAreExplained(t *testing.T) {
 	} {
 		_, err := open(t, dsn).Bind(t.Context(), f.definition("users", "k:{id}"))
 		wantPhrases(t, err, want)
-		if _, final := errors.AsType[*UnusableError](err); final || strings.Contains(err.Error(), password) {
+		if IsUnusable(err) || strings.Contains(err.Error(), password) {
 			t.Errorf("got %#v", err)
 		}
 	}

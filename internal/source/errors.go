@@ -18,6 +18,12 @@ type UnusableError struct {
 
 func (e *UnusableError) Error() string { return e.Problem + ": " + e.Fix }
 
+// IsUnusable reports whether err is, or wraps, an *UnusableError.
+func IsUnusable(err error) bool {
+	_, ok := errors.AsType[*UnusableError](err)
+	return ok
+}
+
 func unusable(fix, problem string, args ...any) error {
 	return &UnusableError{Problem: fmt.Sprintf(problem, args...), Fix: fix}
 }

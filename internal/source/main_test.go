@@ -1,7 +1,6 @@
 package source
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -82,7 +81,7 @@ func wantLoaded(t *testing.T, b *Binding, want ...string) {
 
 func wantUnusable(t *testing.T, err error, phrases ...string) {
 	t.Helper()
-	if _, ok := errors.AsType[*UnusableError](err); !ok {
+	if !IsUnusable(err) {
 		t.Fatalf("got %v, want an UnusableError with %q", err, phrases)
 	}
 	wantPhrases(t, err, phrases...)

@@ -3,7 +3,6 @@ package source
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -150,7 +149,7 @@ func TestQueryRefusals(t *testing.T) {
 	} {
 		entry := fmt.Sprintf(`key: "k:{id}", query: %q, depends_on: {%s}, %s`, cmp.Or(c.query, "SELECT 1"), cmp.Or(c.dependsOn, posts), c.more)
 		_, err := f.source.Bind(t.Context(), f.cacheOf(t, entry))
-		if _, refused := errors.AsType[*UnusableError](err); refused != (c.want != "") || err != nil && (!refused || !strings.Contains(err.Error(), c.want)) {
+		if refused := IsUnusable(err); refused != (c.want != "") || err != nil && (!refused || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%s\n got %v\nwant %q", entry, err, c.want)
 		}
 	}

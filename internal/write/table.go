@@ -118,7 +118,7 @@ func (t *table) readDefinition() {
 // has changed. An error that is ErrInvalid lasts until the table or the configuration does.
 func (c *Catalog) Target(ctx context.Context, cache *config.Cache) (*Target, error) {
 	target, err := c.target(ctx, cache)
-	if _, unusable := errors.AsType[*source.UnusableError](err); unusable || errors.As(err, &refusal{}) {
+	if source.IsUnusable(err) || errors.As(err, &refusal{}) {
 		return nil, invalid("cache %s cannot be written: %v", cache.Name, err)
 	}
 	return target, err
