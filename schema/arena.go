@@ -1,5 +1,7 @@
 package schema
 
+import "bytes"
+
 const (
 	arenaBlock = 64 << 10
 	arenaSlack = 2 << 10 // a row is not begun in less room than this
@@ -64,6 +66,13 @@ func (w *RowWriter) Next() {
 		w.Bytes = append(w.Bytes, lead.text...)
 	}
 	w.next++
+}
+
+// EndDocument must follow the value of a JSON column that is not NULL.
+func (w *RowWriter) EndDocument() {
+	if bytes.HasSuffix(w.Bytes, []byte(":null")) { // any other value ends in a digit, a bracket, a quote or an e
+		w.shape = w.shape.withJSONNull(w.next - 1)
+	}
 }
 
 // Finish closes the row.

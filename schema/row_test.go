@@ -87,3 +87,24 @@ func FuzzShapeParse(f *testing.F) {
 		}
 	})
 }
+
+func TestRowsWithJSONNullShareAShape(t *testing.T) {
+	var arena Arena
+	shape := NewShape(TableName{}, []Field{{Name: "a", Type: JSON}, {Name: "b", Type: JSON}})
+	write := func(document string) Row {
+		w := arena.Begin(shape)
+		w.Next()
+		w.Bytes = append(w.Bytes, document...)
+		w.EndDocument()
+		w.Next()
+		w.Bytes = append(w.Bytes, "null"...)
+		return w.Finish()
+	}
+	row := write("null")
+	if got := fmt.Sprintf("%s %s", row.JSON, row.Pairs(&arena, []int{0, 1})); got != `{"a":null,"b":null} [a null]` {
+		t.Errorf("got %s", got)
+	}
+	if write("null").Shape != row.Shape || write(`{"a":null}`).Shape != shape || shape.Fields[0].Type != JSON {
+		t.Error("the rows have the wrong shapes")
+	}
+}

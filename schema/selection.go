@@ -77,6 +77,9 @@ func (t *target) Scan(value any) error {
 		return fmt.Errorf("a value of Go type %T does not fit the type %s: the column has changed, or the connection has parseTime or tinyInt1IsBool on",
 			value, t.column.DataType)
 	}
+	if t.column.Type == JSON && value != nil {
+		t.writer.EndDocument()
+	}
 	return nil
 }
 

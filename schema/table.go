@@ -39,6 +39,10 @@ const (
 	DateTime  Type = 'w'
 	Timestamp Type = 'z'
 	JSON      Type = 'j'
+
+	// JSONNull is the type of a JSON column in a row where it holds the value null, and is not NULL.
+	// Only a Row's own Shape has it: the two are rendered alike, but a hash has a field for this one.
+	JSONNull Type = 'u'
 )
 
 // Column describes a column as the server does now.

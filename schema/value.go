@@ -33,11 +33,11 @@ func (r Row) Object(arena *Arena, fields []int) []byte {
 func (r Row) Pairs(arena *Arena, fields []int) [][]byte {
 	pairs := make([][]byte, 0, 2*len(fields))
 	for _, i := range fields {
-		value := r.Value(i)
-		if value[0] == 'n' {
+		value, kind := r.Value(i), r.Shape.Fields[i].Type
+		if value[0] == 'n' && kind != JSONNull {
 			continue
 		}
-		text, escaped := unquote(value, r.Shape.Fields[i].Type)
+		text, escaped := unquote(value, kind)
 		if escaped {
 			text = arena.Keep(appendUnescaped(arena.Room(), text))
 		}

@@ -102,7 +102,7 @@ func (t *Target) checkCell(change *Change, i int, value slot, r Row) error {
 		change.Cells = append(slices.DeleteFunc(change.Cells, func(c Cell) bool { return c.Column == column.Name }),
 			Cell{Column: column.Name, Text: stored.text, Null: stored.state == null})
 		return nil
-	case current == stored || current.state == null && column.Type == schema.JSON && stored.text == "null":
+	case stored.leaves(current, column) || current.leaves(stored, column): // a row from an object has NULL for null
 		change.Kind = Update // without the value, the row could not be inserted as it was given
 		return nil
 	case !r.absent && current.state == unknown:

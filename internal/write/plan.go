@@ -104,7 +104,7 @@ func (p *planner) add(t *table, change *Change) error {
 		switch value := slotOf(cell); {
 		case change.Kind == Add:
 			row.slots[i] = slot{}
-		case value != row.slots[i]:
+		case !value.leaves(row.slots[i], &t.Columns[i]):
 			row.slots[i], loud = value, loud || t.watched[i]
 		case t.Columns[i].Type == schema.JSON:
 			continue // its text cannot tell a date from a string, nor null from NULL, so writing it back could change it

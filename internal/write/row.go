@@ -23,6 +23,15 @@ type slot struct {
 	state state
 }
 
+// jsonNull is a JSON column that holds the value null.
+var jsonNull = slot{"null", known}
+
+// leaves reports whether writing s leaves a column as it is. An object shows a JSON column's
+// null as it does NULL, so writing the object back must not turn the one into the other.
+func (s slot) leaves(current slot, column *schema.Column) bool {
+	return s == current || column.Type == schema.JSON && s.state == null && current == jsonNull
+}
+
 func slotOf(cell Cell) slot {
 	if cell.Null {
 		return slot{state: null}
@@ -82,7 +91,7 @@ func (t *Target) Apply(r *Row, change *Change) {
 
 func (t *Target) setCells(r *Row, cells []Cell) {
 	for _, cell := range cells {
-		if i := t.table.position(cell.Column); i >= 0 {
+		if i := t.table.position(cell.Column); i >= 0 && !slotOf(cell).leaves(r.slots[i], &t.table.Columns[i]) {
 			r.slots[i] = slotOf(cell)
 		}
 	}
@@ -111,8 +120,11 @@ func (t *Target) Value(arena *schema.Arena, r Row) (value schema.Value, whole bo
 		switch s, kind := r.slots[i], t.table.Columns[i].Type; {
 		case s.state != known:
 			w.Bytes = append(w.Bytes, "null"...)
-		case kind == schema.Integer || kind == schema.Float || kind == schema.JSON:
+		case kind == schema.Integer || kind == schema.Float:
 			w.Bytes = append(w.Bytes, s.text...)
+		case kind == schema.JSON:
+			w.Bytes = append(w.Bytes, s.text...)
+			w.EndDocument()
 		default:
 			w.Bytes = schema.AppendString(w.Bytes, []byte(s.text))
 		}
@@ -152,7 +164,7 @@ func (t *table) rowOf(row schema.Row, columns []int) Row {
 	r := Row{slots: make([]slot, len(t.Columns))}
 	for field, i := range columns {
 		r.slots[i].state = null
-		if !row.IsNull(field) {
+		if !row.IsNull(field) || row.Shape.Fields[field].Type == schema.JSONNull {
 			r.slots[i] = slot{string(row.Text(field)), known}
 		}
 	}

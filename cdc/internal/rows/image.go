@@ -109,6 +109,9 @@ func (t *Table) renderColumns(row, old *schema.Row, arena *schema.Arena, shape *
 		if w.Bytes, ok = t.columns[i].appendCell(w.Bytes, cells[i], rows); !ok {
 			return false
 		}
+		if t.columns[i].field.Type == schema.JSON && cells[i].state == cellValue {
+			w.EndDocument()
+		}
 	}
 	*row = w.Finish()
 	return true
