@@ -40,6 +40,10 @@ func (s Situation) Next(now time.Time) *Term {
 		if !from.Time.Before(term.Began) { // another server's clock: the replay is not over yet
 			from.Time = term.Began.Add(-time.Microsecond)
 		}
+		// Workers that are up to date cannot tell that a partition which is gone was not.
+		if last.Partitions != term.Partitions {
+			return gap(from, "the route or the partition count changed")
+		}
 		term.Start, term.Reason = from, reason
 		return &term
 	}
@@ -65,9 +69,7 @@ func (s Situation) Next(now time.Time) *Term {
 		return gap(s.Present, "the source went back to before the checkpoint")
 	case at.Position.File != "" && at.Position.Compare(s.Oldest) < 0 && s.Follows:
 		return resume(byGTID, "the checkpoint's binlog was purged")
-	case last.Partitions != term.Partitions:
-		return gap(at, "the route or the partition count changed")
-	case !slices.EqualFunc(last.Caches, term.Caches, sameCache):
+	case last.Partitions != term.Partitions, !slices.EqualFunc(last.Caches, term.Caches, sameCache):
 		return resume(at, "the cache definitions changed")
 	case last.Number != s.Stored:
 		return resume(at, "Redis and the checkpoint store were in different terms")

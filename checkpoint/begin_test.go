@@ -30,6 +30,8 @@ func TestNext(t *testing.T) {
 		"diverged failover":      {func(s *Situation) { s.Want.Server, s.Follows = "b", false }, &present, true},
 		"purged, with GTIDs":     {func(s *Situation) { s.Oldest.File = "binlog.000006" }, &byGTID, false},
 		"partition count":        {func(s *Situation) { s.Want.Partitions = 4 }, &saved, true},
+		"partitions, failover":   {func(s *Situation) { s.Want.Partitions, s.Want.Server = 4, "b" }, &byGTID, true},
+		"partitions, purge":      {func(s *Situation) { s.Want.Partitions, s.Oldest.File = 4, "binlog.000006" }, &byGTID, true},
 		"cache removed":          {func(s *Situation) { s.Want.Caches = nil }, &saved, false},
 		"moved by hand":          {func(s *Situation) { s.Move = &Move{Position: back, Server: "a"} }, &Checkpoint{Position: back}, true},
 		"moved, another server":  {func(s *Situation) { s.Move = &Move{Position: back, Server: "b"} }, &present, true},
