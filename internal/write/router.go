@@ -142,16 +142,24 @@ func (r *Router) writeBehind(ctx context.Context, requests []Request) []Result {
 				inDoubt = inDoubt || gone.inDoubt
 				return result.Err
 			}
+			if inDoubt && (errors.Is(result.Err, ErrUnavailable) || errors.Is(result.Err, ErrFull)) {
+				result.Err = doubtful(result.Err) // it says only that this attempt did nothing
+			}
 			results = append(results, result)
 		}
 		return nil
 	})
 	if len(results) < len(requests) && inDoubt {
-		err = fmt.Errorf("the write may or may not have been made: %s", err.Error())
+		err = doubtful(err)
 	} else if len(results) < len(requests) {
 		err = Unavailable(err)
 	}
 	return append(results, failAll(len(requests)-len(results), err)...)
+}
+
+// doubtful drops an error's kind, since a caller takes any kind to mean that the write was not made.
+func doubtful(err error) error {
+	return fmt.Errorf("the write may or may not have been made: %s", err.Error())
 }
 
 // withIDs makes requests safe to send again.
