@@ -18,7 +18,7 @@ func (s *Source) ShowTable(ctx context.Context, name schema.TableName) (definiti
 		rows, err = texts(ctx, s.fresh, query)
 	}
 	switch {
-	case isDenied(err), isMissing(err):
+	case isDenied(err), IsMissing(err):
 		return "", isDenied(err), nil
 	case err != nil:
 		return "", false, fmt.Errorf("read the definition of %s: %w", name, err)
@@ -51,7 +51,7 @@ type Programs struct {
 // Programs lists them, except those of sys, which are many and touch only sys.
 func (s *Source) Programs(ctx context.Context) (Programs, error) {
 	// A connection keeps the global privileges that it began with, while SHOW GRANTS gives today's.
-	conn, err := s.Connect(ctx)
+	conn, err := s.fresh.Conn(ctx)
 	if err != nil {
 		return Programs{}, err
 	}

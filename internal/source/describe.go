@@ -94,7 +94,7 @@ func repeat(text, separator string, n int) string {
 // every column, without which information_schema would leave some out.
 func (s *Source) open(ctx context.Context, name schema.TableName) error {
 	switch err := s.trySelect(ctx, name); {
-	case isMissing(err):
+	case IsMissing(err):
 		return s.missing(ctx, name)
 	case serverCode(err) == codeInvalidView:
 		return notATable(name, "VIEW")

@@ -3,6 +3,7 @@ package source
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -47,6 +48,7 @@ const (
 	codeShuttingDown           = 1053
 	codeUnknownColumn          = 1054
 	codeNameTooLong            = 1059
+	codeDuplicate              = 1062
 	codeWrongDatabaseName      = 1102
 	codeWrongTableName         = 1103
 	codeTableDenied            = 1142
@@ -91,8 +93,8 @@ func isDenied(err error) bool {
 	return false
 }
 
-// isMissing reports whether a statement named a table that is not there.
-func isMissing(err error) bool {
+// IsMissing reports whether a statement named a table that is not there.
+func IsMissing(err error) bool {
 	switch serverCode(err) {
 	case codeUnknownDatabase, codeNoSuchTable, codeNameTooLong, codeWrongDatabaseName, codeWrongTableName:
 		return true
@@ -107,7 +109,7 @@ func isOutdated(err error) bool {
 		codeWrongValue, codeImpossibleConversion, codeIllegalOperandTypes:
 		return true
 	}
-	return isMissing(err) || isDenied(err)
+	return IsMissing(err) || isDenied(err)
 }
 
 // isPassing reports whether the server failed a statement for its own state, and may run it next time.
@@ -118,6 +120,29 @@ func isPassing(err error) bool {
 		return true
 	}
 	return false
+}
+
+// passingCodes are the errors of a write, besides those of isPassing, that speak of the server or the transaction, not of a row.
+var passingCodes = []uint16{
+	3, 1015, 1016, 1021, 1026, 1030, 1114, // files, the storage engine, a full disk
+	1038, 1040, 1135, 1203, 1206, 1226, 1637, // memory and other resources
+	1036, 1209, 1290, 1792, 1836, 1874, // read-only
+	1152, 1158, 1159, 1160, 1161, 3169, 4031, // a broken or killed connection
+	1020, 1223, 1305, 1412, 1614, // locks, and tables that changed meanwhile
+	1180, 1181, 1197, 1598, 1047, 3098, 3100, 3101, // commit, the binlog, and group replication
+	1820, 3032, // an expired password, offline mode
+}
+
+// IsRefusal reports whether MySQL answered that it will not make a change, so that trying
+// again is of no use. A missing grant is no refusal: it holds up every write alike.
+func IsRefusal(err error) bool {
+	code := serverCode(err)
+	return code != 0 && !isDenied(err) && !isPassing(err) && !slices.Contains(passingCodes, code)
+}
+
+// IsRace reports whether a statement met a deadlock or a duplicate, as when two transactions insert one row.
+func IsRace(err error) bool {
+	return serverCode(err) == codeDeadlock || serverCode(err) == codeDuplicate
 }
 
 // isOwnFault reports whether a query failed for one key's values or rows, as when a number overflows.

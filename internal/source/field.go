@@ -78,7 +78,7 @@ func (f *field) argument(ctx context.Context, source *Source, text string) (argu
 		return argument, nil
 	}
 	var echoed sql.NullString
-	err = source.load(ctx, f.echo, []any{argument}, func(rows *sql.Rows) error { return rows.Scan(&echoed) })
+	err = source.Query(ctx, f.echo, []any{argument}, func(rows *sql.Rows) error { return rows.Scan(&echoed) })
 	if !echoed.Valid || echoed.String != text {
 		return nil, err
 	}

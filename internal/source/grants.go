@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/schema"
 )
 
@@ -32,7 +33,7 @@ func (s *Source) checkReadable(ctx context.Context, pattern schema.TablePattern)
 	switch err := s.trySelect(ctx, schema.TableName{DB: instance.Replace(pattern.DB), Name: instance.Replace(pattern.Name)}); {
 	case isDenied(err):
 		return s.denied(ctx, pattern.DB, pattern.String())
-	case isMissing(err), serverCode(err) == codeInvalidView:
+	case IsMissing(err), serverCode(err) == codeInvalidView:
 		return nil
 	default:
 		return err
@@ -104,4 +105,47 @@ func (in *inspection) anyDenied(ctx context.Context, statements ...string) (bool
 		}
 	}
 	return false, nil
+}
+
+// InspectWriting checks the grants that caches with `write:` need. It changes nothing.
+func (s *Source) InspectWriting(ctx context.Context, caches []*config.Cache) (findings []Finding, err error) {
+	caches = slices.DeleteFunc(slices.Clone(caches), func(cache *config.Cache) bool { return cache.Write == "" })
+	if len(caches) == 0 {
+		return nil, nil
+	}
+	in := inspection{source: s}
+	if in.account, err = s.Account(ctx); err != nil {
+		return nil, err
+	}
+	books := Buffers.SQL()
+	denied, err := in.anyDenied(ctx, "CREATE TABLE IF NOT EXISTS "+books+" (id INT)", "SELECT 1 FROM "+books,
+		"INSERT INTO "+books+" VALUES ()", "UPDATE "+books+" SET sequence = 0", "DELETE FROM "+books)
+	if denied {
+		in.fatal("writing keeps its books in database "+Buffers.DB+", which "+in.account+" may not change",
+			"GRANT CREATE, SELECT, INSERT, UPDATE, DELETE ON "+schema.Quote(Buffers.DB)+".* TO "+in.account+";")
+	}
+	for i := 0; i < len(caches) && err == nil; i++ {
+		err = in.checkWritable(ctx, caches[i])
+	}
+	return in.findings, err
+}
+
+func (in *inspection) checkWritable(ctx context.Context, cache *config.Cache) error {
+	template, err := cache.Template()
+	if err != nil {
+		return err
+	}
+	table := schema.TableName{DB: cache.Table.DB, Name: cache.Table.Name}.SQL()
+	statements, grants := []string{"INSERT INTO " + table + " VALUES ()"}, "INSERT, UPDATE"
+	for _, field := range template.Fields() {
+		statements = append(statements, "UPDATE "+table+" SET "+schema.Quote(field)+" = NULL")
+	}
+	if cache.Deletes {
+		statements, grants = append(statements, "DELETE FROM "+table), grants+", DELETE"
+	}
+	denied, err := in.anyDenied(ctx, statements...)
+	if denied {
+		in.fatal("cache "+cache.Name+" takes writes, and "+in.account+" may not make them", "GRANT "+grants+" ON "+table+" TO "+in.account+";")
+	}
+	return err
 }

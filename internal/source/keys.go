@@ -2,13 +2,12 @@ package source
 
 import (
 	"context"
-	"database/sql"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/cachesync/cachesync/internal/sqltext"
 	"github.com/cachesync/cachesync/schema"
 )
 
@@ -16,52 +15,43 @@ import (
 // It gives each the key of every row that has one, and its fields as WalkFields would. The
 // query stays open meanwhile, so each must be quick.
 func (s *Source) SelectKeys(ctx context.Context, b *Binding, query string, each func(key string, fields []string) error) error {
-	var (
-		arena     schema.Arena
-		selection *schema.Selection
-		columns   []int
-		template  = b.Keys.Template()
-	)
-	return s.load(ctx, query, nil, func(rows *sql.Rows) error {
-		if selection == nil {
-			result, err := schema.ResultColumns(rows)
-			if err != nil {
-				return err
-			}
-			selection = schema.NewSelection(schema.TableName{}, result, nil)
-			if columns, err = keyColumns(selection.Shape(), template.Fields()); err != nil {
-				return err
+	template := b.Keys.Template()
+	fields := template.Fields()
+	var positions []int
+	return s.selectRows(ctx, query, nil, new(schema.Arena), func(row schema.Row, columns []schema.Column) error {
+		if positions == nil {
+			positions, _ = fieldColumns(fields, columns) // further columns do no harm here
+			if i := slices.Index(positions, -1); i >= 0 {
+				return unusable(fmt.Sprintf("select it, or name one with `AS %s`", fields[i]), "the result has no column %s", fields[i])
 			}
 		}
-		row, err := selection.Scan(&arena, rows)
-		if err != nil {
-			return err
-		}
-		key, keyed := template.Append(nil, row, columns)
+		key, keyed := template.Append(nil, row, positions)
 		if !keyed {
 			return nil
 		}
 		if !b.Keys.Owns(string(key)) {
 			return unusable("select the key's own columns, or CAST to their types", "a row gives no key of the form %s", template)
 		}
-		return each(string(key), fieldTexts(row, columns))
+		return each(string(key), fieldTexts(row, positions))
 	})
 }
 
-// keyColumns finds a key's fields in a result by name. Where no name matches, as with
-// `SELECT id` for {film_id}, a single column can still only mean one thing.
-func keyColumns(result *schema.Shape, fields []string) ([]int, error) {
-	columns := make([]int, len(fields))
-	for i, field := range fields {
-		if columns[i] = result.Index(field); columns[i] >= 0 {
-			continue
-		}
-		if len(result.Fields) > 1 || slices.ContainsFunc(fields, func(other string) bool { return !strings.EqualFold(other, field) }) {
-			return nil, unusable(fmt.Sprintf("select it, or name one with `AS %s`", field), "the result has no column %s", field)
-		}
-		columns[i] = 0
+// fieldColumns returns the column of a result that gives each of a key's fields, or -1. Columns go by their
+// names, or by their order if none is named after a field. It also fails if a column gives no field.
+func fieldColumns(fields []string, columns []schema.Column) (positions []int, stray error) {
+	table := schema.Table{Columns: columns}
+	var inOrder []int
+	for _, field := range fields {
+		positions, inOrder = append(positions, table.Index(field)), append(inOrder, sqltext.Index(fields, field))
 	}
-	return columns, nil
+	switch i := slices.IndexFunc(columns, func(c schema.Column) bool { return sqltext.Index(fields, c.Name) < 0 }); {
+	case i < 0 || len(fields) == 0:
+		return positions, nil
+	case slices.Max(positions) < 0 && len(columns) == slices.Max(inOrder)+1:
+		return inOrder, nil
+	default:
+		return positions, fmt.Errorf("returns a column %q, which is not one of the fields %v", columns[i].Name, fields)
+	}
 }
 
 func fieldTexts(row schema.Row, columns []int) []string {

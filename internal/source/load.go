@@ -199,7 +199,7 @@ func (l *loader) run(ctx context.Context, b *batch, found map[string]*schema.Val
 
 	r := l.renderers.Get().(*renderer)
 	defer l.renderers.Put(r)
-	return l.source.load(ctx, fitting.text(), args, func(rows *sql.Rows) error {
+	return l.source.Query(ctx, fitting.text(), args, func(rows *sql.Rows) error {
 		row, err := r.selection.Scan(&r.arena, rows)
 		if err != nil {
 			return changed(r.selection.Shape().Table.String(), "a column has another type")

@@ -139,7 +139,7 @@ func (f fixture) allRows(t *testing.T, b *Binding, keep func(string) bool) (all 
 	t.Helper()
 	selected := selection(b.Tables[0], keep)
 	var arena schema.Arena
-	testserver.Must(t, f.source.load(t.Context(), "SELECT "+selected.SQL()+" FROM "+b.Tables[0].Name.SQL(), nil, func(rows *sql.Rows) error {
+	testserver.Must(t, f.source.Query(t.Context(), "SELECT "+selected.SQL()+" FROM "+b.Tables[0].Name.SQL(), nil, func(rows *sql.Rows) error {
 		row, err := selected.Scan(&arena, rows)
 		all = append(all, row)
 		return err
@@ -217,7 +217,7 @@ func TestStatementsAreKeptButNotWithoutBound(t *testing.T) {
 		t.Errorf("a batch of another size prepared %d statements", again)
 	}
 	for i := range 3 * statementsPerConnection {
-		testserver.Must(t, f.source.load(t.Context(), fmt.Sprintf("DO %d", i), nil, nil))
+		testserver.Must(t, f.source.Query(t.Context(), fmt.Sprintf("DO %d", i), nil, nil))
 	}
 	if kept := f.counter(t, "Com\\_stmt\\_prepare") - f.counter(t, "Com\\_stmt\\_close"); kept > statementsPerConnection {
 		t.Errorf("%d statements are open", kept)

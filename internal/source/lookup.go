@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -63,26 +62,6 @@ func (l *lookup) appendArguments(args, values []any) []any {
 		args = append(args, values[sqltext.Index(names, p.Name)])
 	}
 	return args
-}
-
-// fieldColumns returns the column of a lookup's result that gives each field, or -1. Columns go by
-// their names, or by their order if none is named after a field.
-func fieldColumns(fields []string, columns []schema.Column) ([]int, error) {
-	table, positions := schema.Table{Columns: columns}, make([]int, len(fields))
-	for i, field := range fields {
-		positions[i] = table.Index(field)
-	}
-	stray := slices.IndexFunc(columns, func(c schema.Column) bool { return sqltext.Index(fields, c.Name) < 0 })
-	switch {
-	case stray < 0 || len(fields) == 0:
-	case len(columns) == len(fields) && slices.Max(positions) < 0:
-		for i := range positions {
-			positions[i] = i
-		}
-	default:
-		return nil, fmt.Errorf("returns a column %q, which is not one of the fields %v", columns[stray].Name, fields)
-	}
-	return positions, nil
 }
 
 // Changed holds the values that a lookup takes from some changed rows.
@@ -167,37 +146,4 @@ func (l *lookup) take(changed Changed) ([][]any, error) {
 		}
 	}
 	return values, nil
-}
-
-// selectRows is load for a user's statement, whose columns are known only from its result.
-// If each fails, the rest of the result, which may be of any size, is not read.
-func (s *Source) selectRows(ctx context.Context, statement string, args []any, arena *schema.Arena, each func(schema.Row, []schema.Column) error) error {
-	ctx, abandon := context.WithCancel(ctx)
-	defer abandon()
-	var columns []schema.Column
-	var selection *schema.Selection
-	var failure error
-	render := func(rows *sql.Rows) (err error) {
-		if selection == nil {
-			if columns, err = schema.ResultColumns(rows); err != nil {
-				return err
-			}
-			selection = schema.NewSelection(schema.TableName{}, columns, nil)
-		}
-		row, err := selection.Scan(arena, rows)
-		if err != nil {
-			return err
-		}
-		return each(row, columns)
-	}
-	err := s.load(ctx, statement, args, func(rows *sql.Rows) error {
-		if failure = render(rows); failure != nil {
-			abandon()
-		}
-		return failure
-	})
-	if failure != nil {
-		return failure
-	}
-	return err
 }

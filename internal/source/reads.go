@@ -85,7 +85,7 @@ func (t *tracer) followTable(ctx context.Context, p program, name schema.TableNa
 	}
 	rows, err := texts(ctx, t.source.control, "SHOW CREATE TABLE "+name.SQL())
 	switch {
-	case isMissing(err):
+	case IsMissing(err):
 		return nil
 	case isDenied(err) && t.source.trySelect(ctx, name) == nil:
 		return t.hidden(ctx, p, "view", name, "SHOW VIEW ON "+name.SQL())

@@ -28,7 +28,7 @@ type Source struct {
 	control *sql.DB
 	samples *sql.DB // its connections are young, so they go where the DSN leads now
 	fresh   *sql.DB // keeps no connection
-	loads   *sql.DB // used only through load
+	loads   *sql.DB // used only through Query
 	writes  *sql.DB
 	limit   *limit
 	spare   *limit // the part of it that Sparing loads may take
@@ -81,9 +81,6 @@ func (s *Source) Reconnect() {
 // prepares one.
 func (s *Source) DB() *sql.DB { return s.control }
 
-// Connect opens a connection like DB's, but new, so that it has the user's present grants. The caller closes it.
-func (s *Source) Connect(ctx context.Context) (*sql.Conn, error) { return s.fresh.Conn(ctx) }
-
 // logInAgain closes a pool's idle connections. A session does not see a later grant
 // on all databases, or on its default one.
 func logInAgain(pool *sql.DB) {
@@ -124,75 +121,4 @@ func (s *Source) Turn(ctx context.Context) (release func(), err error) {
 		return nil, err
 	}
 	return release, nil
-}
-
-// load runs a query as a prepared statement, under the load limit.
-func (s *Source) load(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error {
-	release, err := s.Turn(ctx)
-	if err != nil {
-		return err
-	}
-	defer release()
-	s.queries.Add(1)
-	var count uint64
-	err = eachRow(ctx, s.loads, query, args, func(rows *sql.Rows) error {
-		count++
-		return each(rows)
-	})
-	s.rows.Add(count)
-	if isDenied(err) {
-		logInAgain(s.loads)
-	}
-	return err
-}
-
-// querier is a pool or one of its connections.
-type querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
-func eachRow(ctx context.Context, db querier, query string, args []any, each func(*sql.Rows) error) error {
-	rows, err := db.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	// This reads to the end even after a failure: Close would too, but deaf to ctx.
-	for rows.Next() {
-		if err == nil {
-			err = each(rows)
-		}
-	}
-	if cause := rows.Err(); cause != nil {
-		return cause
-	}
-	return err
-}
-
-// texts returns a small result as text, NULL as "". It suits SHOW, whose columns vary with the server.
-func texts(ctx context.Context, db querier, query string, args ...any) ([][]string, error) {
-	var result [][]string
-	err := eachRow(ctx, db, query, args, func(rows *sql.Rows) error {
-		names, err := rows.Columns()
-		if err != nil {
-			return err
-		}
-		row, targets := make([]string, len(names)), make([]any, len(names))
-		for i := range row {
-			targets[i] = (*nullAsEmpty)(&row[i])
-		}
-		result = append(result, row)
-		return rows.Scan(targets...)
-	})
-	return result, err
-}
-
-type nullAsEmpty string
-
-// Scan implements sql.Scanner.
-func (n *nullAsEmpty) Scan(value any) error {
-	var text sql.NullString
-	err := text.Scan(value)
-	*n = nullAsEmpty(text.String)
-	return err
 }
