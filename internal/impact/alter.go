@@ -32,7 +32,7 @@ func (j *judgement) readAlteration(name schema.TableName, s scanner, ignore bool
 		s.next()
 	}
 	s.skip("NOWAIT")
-	for clauses := 0; s.kind != end; s.next() {
+	for clauses := 0; s.Kind != end; s.next() {
 		clause := s
 		if s.seek(",") {
 			clause.lexer.Rest = clause.lexer.Rest[:max(0, len(clause.lexer.Rest)-len(s.lexer.Rest)-len(","))]
@@ -60,7 +60,7 @@ func (j *judgement) restates(name schema.TableName, s scanner) (column string, o
 		return "", false
 	}
 	s.skip("COLUMN")
-	column = strings.ToLower(s.next().text)
+	column = strings.ToLower(s.next().Text)
 	was, ok := j.table(name).columns[column]
 	return column, ok && was.storage == readColumn(s).storage
 }
@@ -83,14 +83,14 @@ func (a *alteration) readUnknown(s scanner, db string) {
 	first, second := s, s
 	second.next()
 	switch {
-	case second.kind == end, second.is("ASC", "DESC"): // the rest of a list of partitions, or of an ORDER BY
+	case second.Kind == end, second.Is("ASC", "DESC"): // the rest of a list of partitions, or of an ORDER BY
 		return
-	case first.is("ALTER", "ALGORITHM", "ANALYZE"), first.is("ADD") && second.is("SPATIAL"), first.accept("ADD", "VECTOR", "INDEX"):
+	case first.Is("ALTER", "ALGORITHM", "ANALYZE"), first.Is("ADD") && second.Is("SPATIAL"), first.accept("ADD", "VECTOR", "INDEX"):
 		return
-	case s.is("ADD", "MODIFY") && !second.is(notColumns...):
+	case s.Is("ADD", "MODIFY") && !second.Is(notColumns...):
 		second.skip("COLUMN")
-		if column := second.next(); column.isName() && !column.is("IF") && !second.seek("KEY") {
-			a.columns = append(a.columns, strings.ToLower(column.text))
+		if column := second.next(); column.IsName() && !column.Is("IF") && !second.seek("KEY") {
+			a.columns = append(a.columns, strings.ToLower(column.Text))
 			return
 		}
 	}
@@ -176,7 +176,7 @@ func changesRows(option *ast.TableOption) bool {
 // defineIndex judges CREATE INDEX and DROP INDEX. The scanner is at the index's name.
 func (j *judgement) defineIndex(head ddl, s scanner) {
 	var a alteration
-	if index := strings.ToLower(s.next().text); head.verb == "DROP" || head.orReplace {
+	if index := strings.ToLower(s.next().Text); head.verb == "DROP" || head.orReplace {
 		a.dropped = []string{index}
 	}
 	s.seek("ON")

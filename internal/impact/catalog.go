@@ -59,7 +59,7 @@ type cache struct {
 }
 
 func newCache(definition config.Definition, defaultDB string) (*cache, error) {
-	template, err := schema.ParseTemplate(definition.Key, definition.Format != config.Opaque)
+	template, err := definition.Template()
 	if err != nil {
 		return nil, fmt.Errorf("cache %s: %w", definition.Name, err)
 	}

@@ -24,54 +24,54 @@ type ddl struct {
 // define judges DDL. The scanner is past the verb.
 func (j *judgement) define(verb string, s scanner) {
 	head, whole := ddl{verb: verb}, s
-	for ; s.kind != end && !s.is(objects...); s.next() {
+	for ; s.Kind != end && !s.Is(objects...); s.next() {
 		if s.accept("DEFINER", "=") {
 			// Any of user, user@host, CURRENT_USER() and a role; a bare one may be spelled like an object.
 			for s.next(); s.accept("@") || s.accept("."); {
 				s.next()
 			}
-			if s.is(objects...) {
+			if s.Is(objects...) {
 				break
 			}
 		}
-		head.orReplace = head.orReplace || s.is("REPLACE")
-		head.temporary = head.temporary || s.is("TEMPORARY")
-		head.ignore = head.ignore || s.is("IGNORE")
-		head.unique = head.unique || s.is("UNIQUE")
+		head.orReplace = head.orReplace || s.Is("REPLACE")
+		head.temporary = head.temporary || s.Is("TEMPORARY")
+		head.ignore = head.ignore || s.Is("IGNORE")
+		head.unique = head.unique || s.Is("UNIQUE")
 	}
 	object := s.next()
-	if object.is("PACKAGE") {
+	if object.Is("PACKAGE") {
 		s.skip("BODY")
 	}
 	head.condition = s.accept("IF", "NOT", "EXISTS") || s.accept("IF", "EXISTS")
 
 	switch {
-	case object.is("TABLE", "TABLES", "SEQUENCE"):
+	case object.Is("TABLE", "TABLES", "SEQUENCE"):
 		j.defineTable(head, s)
-	case object.is("INDEX"):
+	case object.Is("INDEX"):
 		j.defineIndex(head, s)
-	case object.is("DATABASE", "SCHEMA"):
+	case object.Is("DATABASE", "SCHEMA"):
 		if verb == "DROP" || head.orReplace {
 			j.reload = true
-			j.touchDatabase("DROP DATABASE "+s.text, s.text, j.statement.Stale)
-			j.touchReaders("DROP DATABASE "+s.text, schema.TableName{DB: s.text}, true)
+			j.touchDatabase("DROP DATABASE "+s.Text, s.Text, j.statement.Stale)
+			j.touchReaders("DROP DATABASE "+s.Text, schema.TableName{DB: s.Text}, true)
 		}
-	case object.is("VIEW", "FUNCTION", "PROCEDURE", "PACKAGE"):
+	case object.Is("VIEW", "FUNCTION", "PROCEDURE", "PACKAGE"):
 		j.reload = true
 		names := slices.Values([]schema.TableName{new(s).tableName(j.statement.DB)})
 		if verb == "DROP" {
 			names = j.names(s)
 		}
 		for name := range names {
-			reason := verb + " " + strings.ToUpper(object.text) + " " + name.String()
-			if object.is("VIEW") {
+			reason := verb + " " + strings.ToUpper(object.Text) + " " + name.String()
+			if object.Is("VIEW") {
 				j.touch(reason, j.watching(name)...)
 			}
 			j.touchReaders(reason, name, verb != "CREATE" || head.orReplace)
 		}
-	case object.is("TRIGGER", "USER", "ROLE"):
+	case object.Is("TRIGGER", "USER", "ROLE"):
 		j.reload = true
-	case object.kind == end:
+	case object.Kind == end:
 		for name := range whole.mentions(j.statement.DB) {
 			j.replace(verb, name)
 		}
@@ -113,8 +113,8 @@ func (j *judgement) defineTable(head ddl, s scanner) {
 
 // selects reports whether a CREATE TABLE is filled by a query.
 func selects(s scanner) bool {
-	for ; s.kind != end; s.next() {
-		if ahead := s; s.is("SELECT") || ahead.next().is("VALUES") && ahead.is("(") {
+	for ; s.Kind != end; s.next() {
+		if ahead := s; s.Is("SELECT") || ahead.next().Is("VALUES") && ahead.Is("(") {
 			return true
 		}
 	}

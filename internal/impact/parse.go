@@ -18,22 +18,22 @@ const maxParsed = 64 << 10
 func parse(head string, s scanner) (node ast.StmtNode) {
 	var text strings.Builder
 	text.WriteString(head)
-	for ; s.kind != end; s.next() {
-		if text.Len()+len(s.text) > maxParsed && s.kind != literal {
+	for ; s.Kind != end; s.next() {
+		if text.Len()+len(s.Text) > maxParsed && s.Kind != literal {
 			return nil
 		}
-		if s.spaced {
+		if s.Spaced {
 			text.WriteByte(' ')
 		}
 		switch {
-		case s.kind == literal:
+		case s.Kind == literal:
 			text.WriteString("''")
-		case s.kind == quoted:
-			text.WriteString(schema.Quote(s.text))
-		case s.isNumber():
+		case s.Kind == quoted:
+			text.WriteString(schema.Quote(s.Text))
+		case s.IsDigits():
 			text.WriteByte('1')
 		default:
-			text.WriteString(s.text)
+			text.WriteString(s.Text)
 		}
 	}
 	defer func() {

@@ -56,20 +56,20 @@ func (j *judgement) judge(s scanner) {
 	}
 	whole := s
 	switch verb := s.next(); {
-	case verb.kind == end, verb.is("OPTIMIZE", "INSTALL", "UNINSTALL"):
-	case verb.is("GRANT", "REVOKE", "FLUSH"), verb.is("SET") && s.is("PASSWORD", "DEFAULT"):
-		j.reload = !verb.is("FLUSH") || s.seek("PRIVILEGES") // what the user sees may change
-	case verb.is("ANALYZE") && s.is("TABLE", "TABLES", "LOCAL", "NO_WRITE_TO_BINLOG"):
-	case verb.is("TRUNCATE", "REPAIR"):
+	case verb.Kind == end, verb.Is("OPTIMIZE", "INSTALL", "UNINSTALL"):
+	case verb.Is("GRANT", "REVOKE", "FLUSH"), verb.Is("SET") && s.Is("PASSWORD", "DEFAULT"):
+		j.reload = !verb.Is("FLUSH") || s.seek("PRIVILEGES") // what the user sees may change
+	case verb.Is("ANALYZE") && s.Is("TABLE", "TABLES", "LOCAL", "NO_WRITE_TO_BINLOG"):
+	case verb.Is("TRUNCATE", "REPAIR"):
 		s.skip("LOCAL", "NO_WRITE_TO_BINLOG", "TABLE")
-		if verb.is("REPAIR") {
+		if verb.Is("REPAIR") {
 			s.skip("TABLES")
 		}
 		for name := range j.names(s) {
-			j.touch(strings.ToUpper(verb.text)+" TABLE "+name.String(), j.watching(name)...)
+			j.touch(strings.ToUpper(verb.Text)+" TABLE "+name.String(), j.watching(name)...)
 		}
-	case verb.is("CREATE", "ALTER", "DROP", "RENAME"):
-		j.define(strings.ToUpper(verb.text), s)
+	case verb.Is("CREATE", "ALTER", "DROP", "RENAME"):
+		j.define(strings.ToUpper(verb.Text), s)
 	default:
 		j.write(whole)
 	}

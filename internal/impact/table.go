@@ -47,32 +47,32 @@ type foreignKey struct {
 func readTable(name schema.TableName, definition string) *table {
 	t := &table{name: name, columns: map[string]column{}, unique: map[string][]string{}}
 	s := dialect{ANSIQuotes: true}.scan(definition) // its strings are always in single quotes
-	for s.seek("("); s.next().is("(", ","); s.seek(",", ")") {
+	for s.seek("("); s.next().Is("(", ","); s.seek(",", ")") {
 		switch {
 		case s.accept("PRIMARY", "KEY"):
 			t.unique[primaryKey] = s.columnList()
 		case s.accept("UNIQUE", "KEY"):
-			index := strings.ToLower(s.next().text)
+			index := strings.ToLower(s.next().Text)
 			t.unique[index] = s.columnList()
 		case s.accept("CONSTRAINT"):
-			if constraint := s.next().text; s.accept("FOREIGN", "KEY") {
+			if constraint := s.next().Text; s.accept("FOREIGN", "KEY") {
 				t.foreignKeys = append(t.foreignKeys, readForeignKey(&s, constraint, t))
 			}
-		case !s.is("KEY", "FULLTEXT", "SPATIAL"):
-			columnName := strings.ToLower(s.next().text)
+		case !s.Is("KEY", "FULLTEXT", "SPATIAL"):
+			columnName := strings.ToLower(s.next().Text)
 			t.columns[columnName] = readColumn(s)
 		}
 	}
 	if s.seek("COLLATE") && s.accept("COLLATE", "=") {
-		t.collation = s.text
+		t.collation = s.Text
 	}
 	return t
 }
 
 // columnList reads the columns of a key, without their lengths and orders.
 func (s *scanner) columnList() (columns []string) {
-	for s.seek("("); s.next().is("(", ","); s.seek(",", ")") {
-		columns = append(columns, strings.ToLower(s.text))
+	for s.seek("("); s.next().Is("(", ","); s.seek(",", ")") {
+		columns = append(columns, strings.ToLower(s.Text))
 	}
 	return columns
 }
@@ -84,13 +84,13 @@ func readForeignKey(s *scanner, name string, child *table) *foreignKey {
 	key.referenced = s.columnList()
 	for s.seek("ON", ",", ")") && s.accept("ON") {
 		on := &key.onUpdate
-		if s.next().is("DELETE") {
+		if s.next().Is("DELETE") {
 			on = &key.onDelete
 		}
 		switch {
-		case s.is("CASCADE"):
+		case s.Is("CASCADE"):
 			*on = cascade
-		case s.is("SET"):
+		case s.Is("SET"):
 			*on = setNull
 		}
 	}
@@ -103,37 +103,37 @@ func readForeignKey(s *scanner, name string, child *table) *foreignKey {
 // readColumn reads a column's definition, here or in ALTER TABLE. Its storage is the definition less
 // its comment and a plain default, so two columns with the same storage hold the same values.
 func readColumn(s scanner) column {
-	c := column{dataType: strings.ToLower(s.text)}
+	c := column{dataType: strings.ToLower(s.Text)}
 	var storage []string
 	var generated bool
-	for depth := 0; s.kind != end && (depth > 0 || !s.is(",", ")")); {
-		if ahead := s; depth == 0 && ahead.next().is("COMMENT", "DEFAULT") && (ahead.kind == literal || ahead.isNumber() || ahead.is("NULL")) {
+	for depth := 0; s.Kind != end && (depth > 0 || !s.Is(",", ")")); {
+		if ahead := s; depth == 0 && ahead.next().Is("COMMENT", "DEFAULT") && (ahead.Kind == literal || ahead.IsDigits() || ahead.Is("NULL")) {
 			ahead.next()
 			s = ahead
 			continue
 		}
 		switch ahead := s; {
-		case s.is("("):
+		case s.Is("("):
 			depth++
-		case s.is(")"):
+		case s.Is(")"):
 			depth--
 		case depth > 0:
-			if generated && s.isName() {
-				c.inputs = append(c.inputs, strings.ToLower(s.text))
+			if generated && s.IsName() {
+				c.inputs = append(c.inputs, strings.ToLower(s.Text))
 			}
-		case s.is("AS"):
+		case s.Is("AS"):
 			generated = true
 		case ahead.accept("CHARACTER", "SET"):
 			c.collation = "default"
 		case ahead.accept("COLLATE"):
-			c.collation = ahead.text
+			c.collation = ahead.Text
 		case ahead.accept("ON", "UPDATE"):
 			c.stamped = true
 		}
-		if t := s.next(); t.kind == literal {
-			storage = append(storage, t.text)
+		if t := s.next(); t.Kind == literal {
+			storage = append(storage, t.Text)
 		} else {
-			storage = append(storage, strings.ToLower(t.text))
+			storage = append(storage, strings.ToLower(t.Text))
 		}
 	}
 	c.storage = strings.Join(storage, " ")

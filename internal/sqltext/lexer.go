@@ -30,6 +30,25 @@ type Token struct {
 	Spaced bool // space or a comment came before it
 }
 
+// IsName reports whether the token could be a name.
+func (t Token) IsName() bool { return t.Kind == Word || t.Kind == Quoted }
+
+// IsDigits reports whether the token is a whole number, or a part of another number.
+func (t Token) IsDigits() bool { return t.Kind == Word && strings.Trim(t.Text, "0123456789") == "" }
+
+// Is reports whether the token is one of the keywords or symbols.
+func (t Token) Is(texts ...string) bool {
+	return (t.Kind == Word || t.Kind == Symbol) && Index(texts, t.Text) >= 0
+}
+
+// keyword returns a bare word in upper case, or a symbol, and is empty for any other token.
+func (t Token) keyword() string {
+	if t.Kind != Word && t.Kind != Symbol {
+		return ""
+	}
+	return strings.ToUpper(t.Text)
+}
+
 // Lexer reads tokens in constant memory. A copy of one reads on independently.
 type Lexer struct {
 	Dialect

@@ -34,8 +34,8 @@ func ParseQuery(text string) (*Query, error) {
 		case t.keyword() == ";":
 			q.between = append(q.between, text[start:offset()-1])
 			return q, nil
-		case t.keyword() != ":" || !next.isName() || next.Spaced:
-			counting = t.keyword() == "LIMIT" || t.keyword() == "OFFSET" || counting && (isDigits(t) || t.keyword() == ",")
+		case t.keyword() != ":" || !next.IsName() || next.Spaced:
+			counting = t.keyword() == "LIMIT" || t.keyword() == "OFFSET" || counting && (t.IsDigits() || t.keyword() == ",")
 		case lexer.executable:
 			return nil, errors.New("has a parameter in a /*! comment, which a server may skip: move it out")
 		default:
@@ -76,14 +76,4 @@ func (q *Query) SQL(placeholder func(Parameter) string) string {
 // Index finds a name as MySQL finds a column, ignoring case. It returns -1 if there is none.
 func Index(names []string, name string) int {
 	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
-}
-
-func (t Token) isName() bool { return t.Kind == Word || t.Kind == Quoted }
-
-// keyword returns a bare word in upper case, or a symbol, and is empty for any other token.
-func (t Token) keyword() string {
-	if t.Kind != Word && t.Kind != Symbol {
-		return ""
-	}
-	return strings.ToUpper(t.Text)
 }

@@ -71,7 +71,7 @@ func FindUses(text string, dialect Dialect) Uses {
 		if all.qualifies(i) && !l.begins(keyword, before) {
 			i += 2
 			keyword, name = "", Name{DB: t.Text, Name: all[i].Text}
-		} else if t.isName() && before == "." && !t.Spaced && !isDigits(all.at(i-2)) { // a reserved word may follow a dot
+		} else if t.IsName() && before == "." && !t.Spaced && !all.at(i-2).IsDigits() { // a reserved word may follow a dot
 			keyword = ""
 		}
 		called := all.at(i+1).keyword() == "("
@@ -84,7 +84,7 @@ func FindUses(text string, dialect Dialect) Uses {
 			levels = levels[:max(1, len(levels)-1)]
 		case keyword == "@":
 			uses.Volatile = cmp.Or(uses.Volatile, "a variable")
-		case l.follow(keyword, before), !t.isName():
+		case l.follow(keyword, before), !t.IsName():
 		case l.wantsTable:
 			uses.Tables, l.wantsTable = append(uses.Tables, name), false
 		case (before == "WITH" || before == "RECURSIVE" || before == ",") && all.defines(i):
@@ -98,10 +98,6 @@ func FindUses(text string, dialect Dialect) Uses {
 		}
 	}
 	return uses
-}
-
-func isDigits(t Token) bool {
-	return t.Kind == Word && !slices.ContainsFunc([]byte(t.Text), func(c byte) bool { return c < '0' || c > '9' })
 }
 
 // begins reports whether a table follows the keyword. An index hint has FOR JOIN.
@@ -145,7 +141,7 @@ func (l *level) follow(keyword, before string) bool {
 // qualifies reports whether token i is a name with a dot and another name after it, and no part of 1.5 or of SELECT .5.
 func (all tokens) qualifies(i int) bool {
 	t, dot, next := all[i], all.at(i+1), all.at(i+2)
-	if !t.isName() || dot.keyword() != "." || !next.isName() || isDigits(t) || t.keyword() == "SELECT" {
+	if !t.IsName() || dot.keyword() != "." || !next.IsName() || t.IsDigits() || t.keyword() == "SELECT" {
 		return false
 	}
 	return !dot.Spaced || next.Kind == Quoted || next.Text[0] > '9'
@@ -154,7 +150,7 @@ func (all tokens) qualifies(i int) bool {
 // defines reports whether token i is followed by AS (, or by a list of columns and then that.
 func (all tokens) defines(i int) bool {
 	if i++; all.at(i).keyword() == "(" {
-		for i++; all.at(i).isName() || all.at(i).keyword() == ","; {
+		for i++; all.at(i).IsName() || all.at(i).keyword() == ","; {
 			i++
 		}
 		i++
