@@ -13,8 +13,7 @@ import (
 	"github.com/cachesync/cachesync/sink"
 )
 
-// ErrNoFilter says that a cache has no filter to ask at present.
-var ErrNoFilter = errors.New("no filter is serving, so every read is let through")
+var errNoFilter = errors.New("no filter is serving, so every read is let through")
 
 // streamWait is how long a check waits for the stream.
 const streamWait = 10 * time.Second
@@ -27,7 +26,7 @@ func Denied(ctx context.Context, src *source.Source, redis *sink.Sink, cache *co
 	}
 	f := state.Filter(state.Term.Server, &cache.Definition)
 	if f == nil {
-		return nil, ErrNoFilter
+		return nil, errNoFilter
 	}
 	denies, err := redis.Denies(ctx, f, keys)
 	var denied []string

@@ -60,9 +60,7 @@ func (c *client) readForwarded(args [][]byte) error {
 	for _, value := range values {
 		c.out.Array(1 + len(value.Items))
 		c.out.Bulk(value.JSON)
-		for _, item := range value.Items {
-			c.out.Bulk(item)
-		}
+		c.bulks(value.Items)
 	}
 	return nil
 }

@@ -82,8 +82,8 @@ func TestTableMapWithoutNames(t *testing.T) {
 	f.run("CREATE TABLE t (id INT PRIMARY KEY); SET GLOBAL binlog_row_metadata = MINIMAL")
 	defer f.run("SET GLOBAL binlog_row_metadata = FULL")
 	tableMap := f.events("INSERT INTO t VALUES (1)")[0].tableMap
-	if _, err := NewTable(tableMap, f.Server.MariaDB, nil, everything, everything); !errors.Is(err, ErrNoMetadata) {
-		t.Errorf("got %v, want ErrNoMetadata", err)
+	if _, err := NewTable(tableMap, f.Server.MariaDB, nil, everything, everything); !errors.Is(err, errNoMetadata) {
+		t.Errorf("got %v, want errNoMetadata", err)
 	}
 	_, name, err := Identify(tableMap)
 	testserver.Must(t, err)

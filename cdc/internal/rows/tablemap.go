@@ -10,8 +10,7 @@ import (
 	"github.com/cachesync/cachesync/schema"
 )
 
-// ErrNoMetadata is the error for a table map that does not name its columns.
-var ErrNoMetadata = errors.New("the binlog does not name the columns: SET GLOBAL binlog_row_metadata = FULL")
+var errNoMetadata = errors.New("the binlog does not name the columns: SET GLOBAL binlog_row_metadata = FULL")
 
 var errBadTableMap = errors.New("malformed table map")
 
@@ -78,7 +77,7 @@ func parseTableMap(body []byte, mariaDB bool) (schema.TableName, []mapped, error
 	case r.failed || sizes.failed || sizes.more():
 		return name, nil, errBadTableMap
 	case !named:
-		return name, nil, ErrNoMetadata
+		return name, nil, errNoMetadata
 	}
 	return name, columns, nil
 }
