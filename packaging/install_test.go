@@ -3,12 +3,14 @@
 package packaging
 
 import (
+	"debug/buildinfo"
 	"debug/elf"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -53,6 +55,21 @@ func keepsRedisTrue(t *testing.T, program, packagedConfig string) *harness.Env {
 	return e
 }
 
+// wantExtras checks that a release has the monitoring files, and a notice for each module in its program.
+func wantExtras(t *testing.T, program, notices, monitoring string) {
+	t.Helper()
+	shell(t, monitoring, nil, "test -s alerts.yml; test -s dashboard.json")
+	text, err := os.ReadFile(notices)
+	testserver.Must(t, err)
+	info, err := buildinfo.ReadFile(program)
+	testserver.Must(t, err)
+	for _, linked := range append(info.Deps, &debug.Module{Path: "Go", Version: info.GoVersion}) {
+		if !strings.Contains(string(text), "==== "+linked.Path+" "+linked.Version+": ") {
+			t.Errorf("%s lacks %s", notices, linked.Path)
+		}
+	}
+}
+
 func TestReleases(t *testing.T) {
 	dir := testserver.TempDir(t)
 	shell(t, "..", nil, "make dist VERSION=v1.2.0-rc1 PLATFORMS= DIST="+dir)
@@ -62,6 +79,7 @@ func TestReleases(t *testing.T) {
 		folder := filepath.Join(dir, fmt.Sprintf("cachesync_1.2.0-rc1_%s_%s", runtime.GOOS, runtime.GOARCH))
 		program := filepath.Join(folder, "cachesync")
 		keepsRedisTrue(t, program, program+".yaml").Stop()
+		wantExtras(t, program, folder+"/THIRD_PARTY_NOTICES", folder+"/monitoring")
 		if got := shell(t, folder, nil, "./cachesync --version"); got != "cachesync version 1.2.0-rc1" {
 			t.Errorf("--version: %s", got)
 		}
@@ -76,6 +94,7 @@ func TestReleases(t *testing.T) {
 	t.Run("deb", func(t *testing.T) {
 		root := filepath.Join(dir, "root")
 		keepsRedisTrue(t, root+"/usr/bin/cachesync", root+"/etc/cachesync/cachesync.yaml").Stop()
+		wantExtras(t, root+"/usr/bin/cachesync", root+"/usr/share/doc/cachesync/copyright", root+"/usr/share/cachesync/monitoring")
 		if got := shell(t, dir, nil, "dpkg-deb -f *.deb Version; stat -c %a root/etc/cachesync/environment"); got != "1.2.0~rc1\n600" {
 			t.Errorf("the version, and the mode of the secrets: %s", got)
 		}
