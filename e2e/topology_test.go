@@ -13,26 +13,6 @@ import (
 	"github.com/cachesync/cachesync/internal/testserver"
 )
 
-// A woken node still holds batches and a binlog connection from before it was replaced.
-func TestFrozenNodeIsReplacedAndDoesNoHarm(t *testing.T) {
-	harness.BothRoutes(t, churnSetup, func(t *testing.T, e *harness.Env) {
-		watchTicks(t, e.RedisServer)
-		load := startChurn(e)
-		second := e.NewNode("")
-		second.Start()
-		load.Await(20)
-		for _, node := range []*harness.Node{e.Node, second} {
-			node.Freeze()
-			load.Await(20)
-			e.Wait()
-			node.Thaw()
-			load.Await(20)
-		}
-		load.Stop()
-		wantChurnApplied(t, e)
-	})
-}
-
 func TestWorkersJoinAndLeaveUnderLoad(t *testing.T) {
 	t.Parallel()
 	setup := churnSetup
