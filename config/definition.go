@@ -67,6 +67,17 @@ type Definition struct {
 	Filter           *Filter       `json:"filter,omitempty"`
 }
 
+func (d Definition) definition() Definition { return d }
+
+// Definitions returns the definitions of caches of any type that embeds one.
+func Definitions[C interface{ definition() Definition }](caches []C) []Definition {
+	definitions := make([]Definition, len(caches))
+	for i, cache := range caches {
+		definitions[i] = cache.definition()
+	}
+	return definitions
+}
+
 // Dependency says how a changed row of a table gives the fields of a key. With
 // neither Fields nor Lookup, any change sweeps the whole cache.
 type Dependency struct {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -74,4 +75,26 @@ func TestStatusShowsWhatItCanWithoutAServer(t *testing.T) {
 	e.Kill()
 	redis.Retarget("")
 	e.Fails(1, []string{"status"}, "cannot reach MySQL", "cannot reach Redis", "user:{id}")
+}
+
+func TestStatusTellsAStartFromAStandby(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t, commandsSetup())
+	mysql := e.ProxyMySQL()
+	mysql.Retarget("")
+	e.Launch()
+	awaitCommand(e, 1, []string{"status"}, " starting ")
+	mysql.Retarget(e.DB.Server.Addr)
+	e.AwaitHTTP("/readyz", http.StatusOK)
+	e.NewNode("").Start()
+	awaitCommand(e, 0, []string{"status"}, "  capturing, applying 1 partition ", " standing by ")
+}
+
+func TestStatusDoesNotWaitForALockedTable(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t, commandsSetup())
+	e.Start()
+	e.Wait()
+	e.DB.Session(t).Run(t, "LOCK TABLES users WRITE")
+	awaitCommand(e, 0, []string{"status"}, "All is well", "ok: not checked against the schema, as a table of cache user is locked")
 }

@@ -11,20 +11,10 @@ import (
 	"github.com/cachesync/cachesync/internal/deployment"
 )
 
+var allRoles = []deployment.Role{deployment.Capture, deployment.Apply, deployment.Gateway}
+
 func (a *app) runCommand() *cobra.Command {
-	all := []string{daemon.Capture, daemon.Apply, daemon.Gateway}
-	var roles []string
-	run := func(ctx context.Context, d *deployment.Deployment, _ []string) error {
-		if d.Broker == nil && slices.Contains(roles, daemon.Capture) != slices.Contains(roles, daemon.Apply) {
-			return usage("without a kafka: section, one process must have both the capture and the apply role")
-		}
-		if d.Config.Gateway.Listen == "" {
-			if roles = slices.DeleteFunc(roles, func(role string) bool { return role == daemon.Gateway }); len(roles) == 0 {
-				return usage("the gateway role needs an address: set gateway.listen in %s", d.Config.File)
-			}
-		}
-		return daemon.Run(ctx, d, daemon.Options{Roles: roles, Version: buildVersion(), Log: a.log})
-	}
+	var names []string
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the daemon",
@@ -33,16 +23,34 @@ func (a *app) runCommand() *cobra.Command {
   cachesync run --roles apply`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(roles) == 0 || slices.ContainsFunc(roles, func(role string) bool { return !slices.Contains(all, role) }) {
+			var roles []deployment.Role
+			for _, name := range names {
+				roles = append(roles, deployment.Role(name))
+			}
+			if len(roles) == 0 || slices.ContainsFunc(roles, func(role deployment.Role) bool { return !slices.Contains(allRoles, role) }) {
 				return usage("--roles takes some of capture, apply and gateway")
 			}
 			sections := config.UseAll
-			if !slices.Contains(roles, daemon.Gateway) {
+			if !slices.Contains(roles, deployment.Gateway) {
 				sections &^= config.UseGateway
 			}
-			return a.with(sections, run)(cmd, args)
+			return a.with(sections, func(ctx context.Context, d *deployment.Deployment, _ []string) error {
+				return a.run(ctx, d, roles)
+			})(cmd, args)
 		},
 	}
-	cmd.Flags().StringSliceVar(&roles, "roles", slices.Clone(all), "what this process does")
+	cmd.Flags().StringSliceVar(&names, "roles", []string{"capture", "apply", "gateway"}, "what this process does")
 	return cmd
+}
+
+func (a *app) run(ctx context.Context, d *deployment.Deployment, roles []deployment.Role) error {
+	if d.Broker == nil && slices.Contains(roles, deployment.Capture) != slices.Contains(roles, deployment.Apply) {
+		return usage("without a kafka: section, one process must have both the capture and the apply role")
+	}
+	if d.Config.Gateway.Listen == "" {
+		if roles = slices.DeleteFunc(roles, func(role deployment.Role) bool { return role == deployment.Gateway }); len(roles) == 0 {
+			return usage("the gateway role needs an address: set gateway.listen in %s", d.Config.File)
+		}
+	}
+	return daemon.Run(ctx, d, daemon.Options{Roles: roles, Version: buildVersion(), Log: a.log})
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -31,7 +30,7 @@ The exit code is 1 if a key differs and was not repaired, or a cache could not b
 			if options.Caches, err = namedCaches(d, args); err != nil {
 				return err
 			}
-			if err := errors.Join(d.PingMySQL(ctx), d.PingRedis(ctx)); err != nil {
+			if err := d.Ping(ctx); err != nil {
 				return err
 			}
 			nodes, err := status.Nodes(ctx, d.Sink)

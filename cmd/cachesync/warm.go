@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/await"
-	"github.com/cachesync/cachesync/internal/daemon"
 	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/display"
 	"github.com/cachesync/cachesync/internal/status"
@@ -89,7 +87,7 @@ func (a *app) warm(ctx context.Context, d *deployment.Deployment, cache *config.
 
 // prepareToWarm reports whether any daemon applies changes, and so takes tasks.
 func prepareToWarm(ctx context.Context, w *warm.Warmer, cache *config.Cache) (workers bool, err error) {
-	if err := errors.Join(w.PingMySQL(ctx), w.PingRedis(ctx)); err != nil {
+	if err := w.Ping(ctx); err != nil {
 		return false, err
 	}
 	nodes, err := status.Nodes(ctx, w.Sink)
@@ -97,7 +95,7 @@ func prepareToWarm(ctx context.Context, w *warm.Warmer, cache *config.Cache) (wo
 		return false, err
 	}
 	var behind error
-	if workers = slices.ContainsFunc(nodes, func(n status.Node) bool { return slices.Contains(n.Roles, daemon.Apply) }); workers {
+	if workers = status.AnyHas(nodes, deployment.Apply); workers {
 		bounded, cancel := context.WithTimeout(ctx, catchUpFor)
 		defer cancel()
 		behind = await.Caches(bounded, w.Source, w.Sink, []*config.Cache{cache})

@@ -25,13 +25,6 @@ import (
 	"github.com/cachesync/cachesync/pipeline"
 )
 
-// The roles that a daemon can have.
-const (
-	Capture = "capture"
-	Apply   = "apply"
-	Gateway = "gateway"
-)
-
 // A daemon that is asked to stop goes on applying what was committed before, within these bounds.
 const (
 	drainFor     = 20 * time.Second
@@ -40,7 +33,7 @@ const (
 
 // Options say how a daemon runs.
 type Options struct {
-	Roles   []string
+	Roles   []deployment.Role
 	Version string
 	Log     *slog.Logger
 }
@@ -56,14 +49,15 @@ type daemon struct {
 	gateway  *gateway.Gateway              // nil without that role
 	buffer   atomic.Pointer[buffer.Buffer] // nil while this process has none open
 
-	unready  atomic.Int64 // how many parts have yet to say that they are ready
+	unready  atomic.Int64  // how many parts have yet to say that they are ready
+	ready    chan struct{} // closed once none has
 	stopping atomic.Bool
 }
 
 // Run runs the daemon until the context ends, and then drains it. It outlasts any
 // server's failure, and returns an error only if that needs a person.
 func Run(ctx context.Context, dep *deployment.Deployment, options Options) error {
-	d := &daemon{Deployment: dep, Options: options, name: nodeName(dep), started: time.Now(), monitor: health.NewMonitor(options.Log)}
+	d := &daemon{Deployment: dep, Options: options, name: nodeName(dep), started: time.Now(), monitor: health.NewMonitor(options.Log), ready: make(chan struct{})}
 	d.sweeper = sweep.New(d.Source, d.Sink, d.monitor)
 	d.sweeper.Audit(d.Config.Caches)
 	d.pipeline = &pipeline.Pipeline{Config: d.Config, Source: d.Source, Sink: d.Sink, Monitor: d.monitor, Node: d.name, Background: d.background()}
@@ -98,32 +92,34 @@ func Run(ctx context.Context, dep *deployment.Deployment, options Options) error
 	return group.Wait()
 }
 
-func (d *daemon) has(role string) bool { return slices.Contains(d.Roles, role) }
+func (d *daemon) has(role deployment.Role) bool { return slices.Contains(d.Roles, role) }
 
 func (d *daemon) startRoles(ctx context.Context, group *errgroup.Group) {
 	start := func(run func(ready func()) error) {
 		ready := d.part()
 		group.Go(func() error { return run(ready) })
 	}
-	if d.Broker == nil && d.has(Capture) {
+	if d.Broker == nil && d.has(deployment.Capture) {
 		start(func(ready func()) error { return d.pipeline.RunInProcess(ctx, ready) })
 	}
-	if d.Broker != nil && d.has(Capture) {
+	if d.Broker != nil && d.has(deployment.Capture) {
 		start(func(ready func()) error { return d.pipeline.RunCapture(ctx, d.Broker, ready) })
 	}
-	if d.Broker != nil && d.has(Apply) {
+	if d.Broker != nil && d.has(deployment.Apply) {
 		start(func(ready func()) error { return d.pipeline.RunApply(ctx, d.Broker, ready) })
 	}
-	if d.has(Apply) {
+	if d.has(deployment.Apply) {
 		d.startWarming(ctx, group)
 	}
 }
 
 // part registers something that the daemon's readiness waits for, and returns what to call when it is ready.
+// It may be called only while another part is not ready.
 func (d *daemon) part() (ready func()) {
 	d.unready.Add(1)
 	return sync.OnceFunc(func() {
 		if d.unready.Add(-1) == 0 {
+			close(d.ready)
 			d.Log.Info("ready", "listen", d.Config.Listen)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/gateway"
 	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/pace"
@@ -23,7 +24,7 @@ const preloadWaitsFor = 30 * time.Second
 // startGateway does not wait for the servers, since reads go on while one of them is down.
 // finish returns once the requests under way have been answered.
 func (d *daemon) startGateway(ctx context.Context, group *errgroup.Group) (finish func()) {
-	if !d.has(Gateway) {
+	if !d.has(deployment.Gateway) {
 		return d.startBuffer(ctx, group, nil)
 	}
 	reads := reader.Open(d.Config, d.Source, d.Sink)
@@ -76,7 +77,7 @@ func (d *daemon) startGateway(ctx context.Context, group *errgroup.Group) (finis
 // awaitOwnStream gives a stream that starts with this daemon time to catch up, as a cache that is behind is not preloaded.
 func (d *daemon) awaitOwnStream(ctx context.Context, reads *reader.Reader) {
 	preloads := slices.ContainsFunc(d.Config.Caches, func(c *config.Cache) bool { return c.Local != nil && c.Local.Preload != "" })
-	if !preloads || !d.has(Capture) && !d.has(Apply) {
+	if !preloads || !d.has(deployment.Capture) && !d.has(deployment.Apply) {
 		return
 	}
 	limited, cancel := context.WithTimeout(ctx, preloadWaitsFor)

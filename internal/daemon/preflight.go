@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/internal/sweep"
@@ -13,7 +14,7 @@ import (
 
 // preflight refuses to start a capture that could not keep its promises, or that would destroy an application's values.
 func (d *daemon) preflight(ctx context.Context, _ *health.Job) error {
-	if !d.has(Capture) {
+	if !d.has(deployment.Capture) {
 		return nil
 	}
 	if err := d.checkSettings(ctx); err != nil {
@@ -47,7 +48,7 @@ func (d *daemon) preflight(ctx context.Context, _ *health.Job) error {
 }
 
 func (d *daemon) checkSettings(ctx context.Context) error {
-	findings, err := d.Source.Inspect(ctx, d.Definitions())
+	findings, err := d.Source.Inspect(ctx, config.Definitions(d.Config.Caches))
 	var fatal []string
 	for _, finding := range findings {
 		if finding.Fatal {

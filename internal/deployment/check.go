@@ -18,38 +18,47 @@ type Fit struct {
 
 // Fits checks every cache against the live schema and against the other caches.
 func (d *Deployment) Fits(ctx context.Context) ([]Fit, error) {
-	fits := make([]Fit, len(d.Config.Caches))
-	for i, cache := range d.Config.Caches {
-		binding, err := d.Source.Bind(ctx, cache.Definition)
-		if _, unusable := errors.AsType[*source.UnusableError](err); err != nil && !unusable {
+	fits := make([]Fit, 0, len(d.Config.Caches))
+	for _, cache := range d.Config.Caches {
+		fit, err := d.Fit(ctx, cache, fits)
+		if err != nil {
 			return nil, err
 		}
-		if err == nil && binding.Volatile != "" && (cache.Hot != nil && cache.Hot.Resident || cache.Audit > 0) {
-			err = fmt.Errorf("its query uses %s, so its values are right only to within its ttl: remove hot.resident and audit", binding.Volatile)
-		}
-		for _, other := range fits[:i] {
-			bothOpaque := cache.Format == config.Opaque && other.Cache.Format == config.Opaque
-			if err == nil && other.Binding != nil && !bothOpaque && binding.Keys.Overlaps(other.Binding.Keys) {
-				err = fmt.Errorf("its key %q and cache %s's %q can render the same key: give them different prefixes", cache.Key, other.Cache.Name, other.Cache.Key)
-			}
-		}
-		if fits[i] = (Fit{Cache: cache, Binding: binding}); err != nil {
-			fits[i] = Fit{Cache: cache, Fault: d.Fault(cache, err.Error())}
-		}
+		fits = append(fits, fit)
 	}
 	return fits, nil
+}
+
+// Fit checks one cache against the live schema and against those before it. It waits while a table is write-locked.
+func (d *Deployment) Fit(ctx context.Context, cache *config.Cache, earlier []Fit) (Fit, error) {
+	binding, err := d.Source.Bind(ctx, cache.Definition)
+	if _, unusable := errors.AsType[*source.UnusableError](err); err != nil && !unusable {
+		return Fit{}, err
+	}
+	if err == nil {
+		err = conflict(cache, binding, earlier)
+	}
+	if err != nil {
+		return Fit{Cache: cache, Fault: d.Fault(cache, err.Error())}, nil
+	}
+	return Fit{Cache: cache, Binding: binding}, nil
+}
+
+// conflict returns what is wrong with a cache that does fit its tables.
+func conflict(cache *config.Cache, binding *source.Binding, earlier []Fit) error {
+	if binding.Volatile != "" && (cache.Hot != nil && cache.Hot.Resident || cache.Audit > 0) {
+		return fmt.Errorf("its query uses %s, so its values are right only to within its ttl: remove hot.resident and audit", binding.Volatile)
+	}
+	for _, other := range earlier {
+		bothOpaque := cache.Format == config.Opaque && other.Cache.Format == config.Opaque
+		if other.Binding != nil && !bothOpaque && binding.Keys.Overlaps(other.Binding.Keys) {
+			return fmt.Errorf("its key %q and cache %s's %q can render the same key: give them different prefixes", cache.Key, other.Cache.Name, other.Cache.Key)
+		}
+	}
+	return nil
 }
 
 // Fault returns an error that points at a cache in the file.
 func (d *Deployment) Fault(cache *config.Cache, problem string) *config.Error {
 	return &config.Error{File: d.Config.File, Line: cache.Line, Message: "cache " + cache.Name + ": " + problem}
-}
-
-// Definitions returns the definitions of the caches.
-func (d *Deployment) Definitions() []config.Definition {
-	definitions := make([]config.Definition, len(d.Config.Caches))
-	for i, cache := range d.Config.Caches {
-		definitions[i] = cache.Definition
-	}
-	return definitions
 }

@@ -2,6 +2,7 @@ package deployment
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -33,7 +34,12 @@ func (d *Deployment) PingRedis(ctx context.Context) error {
 	return unreachable("Redis", Probe(ctx, d.Sink.Ping))
 }
 
-// PingKafka does the same for Kafka, which must be configured.
+// Ping does so for both.
+func (d *Deployment) Ping(ctx context.Context) error {
+	return errors.Join(d.PingMySQL(ctx), d.PingRedis(ctx))
+}
+
+// PingKafka does so for Kafka, which must be configured.
 func (d *Deployment) PingKafka(ctx context.Context) error {
 	return unreachable("Kafka", Probe(ctx, func(ctx context.Context) error {
 		_, err := d.Broker.Partitions(ctx, d.Broker.Changes)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/display"
 )
@@ -119,7 +120,7 @@ func (e *exam) checkMySQL(ctx context.Context) {
 		return
 	}
 	e.checked = "MySQL " + server.Version
-	findings, err := e.Source.Inspect(ctx, e.Definitions())
+	findings, err := e.Source.Inspect(ctx, config.Definitions(e.Config.Caches))
 	e.failed("settings and grants", err)
 	writing, err := e.Source.InspectWriting(ctx, e.Config.Caches)
 	e.failed("the grants for writing", err)

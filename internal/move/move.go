@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/cachesync/cachesync/cdc"
@@ -42,7 +41,7 @@ type Plan struct {
 
 // Prepare finds the target. It changes nothing.
 func Prepare(ctx context.Context, d *deployment.Deployment, target Target) (*Plan, error) {
-	if err := errors.Join(d.PingMySQL(ctx), d.PingRedis(ctx)); err != nil {
+	if err := d.Ping(ctx); err != nil {
 		return nil, err
 	}
 	locator, err := cdc.NewLocator(ctx, d.Config.MySQL, d.Source)
@@ -95,7 +94,7 @@ func (p *Plan) Make(ctx context.Context, d *deployment.Deployment, reason string
 			return true, errors.New("another request has replaced it")
 		}
 		nodes, err := status.Nodes(ctx, d.Sink)
-		return !slices.ContainsFunc(nodes, func(n status.Node) bool { return slices.Contains(n.Roles, "capture") }), err
+		return !status.AnyHas(nodes, deployment.Capture), err
 	})
 	if err != nil {
 		return fmt.Errorf("the move was requested, but not seen to be made (`cachesync status` says why): %w", err)

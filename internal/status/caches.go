@@ -1,8 +1,11 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/deployment"
@@ -26,7 +29,7 @@ type Cache struct {
 	Name   string     `json:"name"`
 	Key    string     `json:"key"`
 	State  CacheState `json:"state"`
-	Reason string     `json:"reason,omitempty"` // why it is not OK
+	Reason string     `json:"reason,omitempty"` // why it is not OK, or what could not be checked
 
 	// Resync is the reason for a resync that is pending, whatever the state.
 	Resync string `json:"resync,omitempty"`
@@ -34,29 +37,58 @@ type Cache struct {
 	Staleness *Seconds `json:"staleness_seconds,omitempty"`
 }
 
+// fitTimeout is how long a report waits for one cache's tables, which a lock can hide for any time.
+const fitTimeout = 2 * time.Second
+
 func (c *collector) addCaches(ctx context.Context) {
 	var fits []deployment.Fit
+	var held error
 	if c.present != nil {
-		var err error
-		fits, err = c.Fits(ctx)
-		c.failed("the caches' tables", err)
+		fits, held = c.fits(ctx)
 	}
+	for i, entry := range c.cacheEntries() {
+		switch {
+		case i < len(fits) && fits[i].Fault != nil:
+			entry.State, entry.Reason = Stopped, fits[i].Fault.Message
+			c.problem("", "%v", fits[i].Fault)
+		case c.state == nil:
+		case i < len(fits):
+			c.judge(c.Config.Caches[i], &entry)
+		case held != nil:
+			c.judge(c.Config.Caches[i], &entry)
+			entry.Reason = cmp.Or(entry.Reason, held.Error())
+		}
+		c.Caches = append(c.Caches, entry)
+	}
+}
+
+// fits checks caches against their tables until MySQL fails, or until one is held up, which is no problem of cachesync's.
+func (c *collector) fits(ctx context.Context) (fits []deployment.Fit, held error) {
+	for _, cache := range c.Config.Caches {
+		limited, cancel := context.WithTimeout(ctx, fitTimeout)
+		fit, err := c.Fit(limited, cache, fits)
+		late := limited.Err() != nil && ctx.Err() == nil
+		cancel()
+		if err != nil && late {
+			return fits, fmt.Errorf("not checked against the schema, as a table of cache %s is locked or slow", cache.Name)
+		} else if c.failed("the caches' tables", err) {
+			return fits, nil
+		}
+		fits = append(fits, fit)
+	}
+	return fits, nil
+}
+
+// cacheEntries returns an entry for each cache of the file, whose state is yet to be judged.
+func (c *collector) cacheEntries() (entries []Cache) {
 	var causes map[string]sink.Pending
 	if c.state != nil {
 		causes = c.state.Causes()
 	}
-	for i, cache := range c.Config.Caches {
-		entry := Cache{Name: cache.Name, Key: cache.Key, State: Unknown, Resync: causes[cache.Fingerprint()].Reason}
-		switch {
-		case fits == nil:
-		case fits[i].Fault != nil:
-			entry.State, entry.Reason = Stopped, fits[i].Fault.Message
-			c.problem("", "%v", fits[i].Fault)
-		case c.state != nil:
-			c.judge(cache, &entry)
-		}
-		c.Caches = append(c.Caches, entry)
+	for _, cache := range c.Config.Caches {
+		entries = append(entries, Cache{Name: cache.Name, Key: cache.Key, State: Unknown, Resync: causes[cache.Fingerprint()].Reason})
 	}
+	return entries
 }
 
 // judge gives the state of a cache that fits its table.

@@ -44,11 +44,9 @@ func Glance(ctx context.Context, d *deployment.Deployment) Vitals {
 		return vitals
 	}
 	vitals.Lag = c.age(c.state.RightAsOf("")) // of no cache, so no resync counts
-	causes := c.state.Causes()
-	for _, cache := range d.Config.Caches {
-		entry := Cache{Name: cache.Name, Key: cache.Key, Resync: causes[cache.Fingerprint()].Reason}
-		c.judge(cache, &entry)
-		vitals.Caches = append(vitals.Caches, entry)
+	vitals.Caches = c.cacheEntries()
+	for i, cache := range d.Config.Caches {
+		c.judge(cache, &vitals.Caches[i])
 	}
 	return vitals
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/gateway"
 	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/reader"
@@ -20,12 +21,13 @@ const nodesSubject = "nodes"
 
 // Node is what a running daemon says of itself, through Redis.
 type Node struct {
-	Name     string    `json:"name"`
-	Version  string    `json:"version"`
-	Started  time.Time `json:"started"`
-	Reported time.Time `json:"reported"` // when the counters were read
-	Roles    []string  `json:"roles"`
+	Name     string            `json:"name"`
+	Version  string            `json:"version"`
+	Started  time.Time         `json:"started"`
+	Reported time.Time         `json:"reported"` // when the counters were read
+	Roles    []deployment.Role `json:"roles"`
 
+	Starting   bool  `json:"starting,omitempty"` // it is not ready yet
 	Capturing  bool  `json:"capturing"`
 	Partitions int64 `json:"partitions"` // how many it applies
 
@@ -60,4 +62,9 @@ func Nodes(ctx context.Context, redis *sink.Sink) ([]Node, error) {
 	}
 	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 	return nodes, err
+}
+
+// AnyHas reports whether one of the daemons has a role.
+func AnyHas(nodes []Node, role deployment.Role) bool {
+	return slices.ContainsFunc(nodes, func(n Node) bool { return slices.Contains(n.Roles, role) })
 }

@@ -3,7 +3,6 @@ package status
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/cachesync/cachesync/internal/deployment"
@@ -100,9 +99,9 @@ func (c *collector) addNodes(context.Context) {
 		c.problem("start it with `cachesync run`", "the daemon is not running")
 		return
 	}
-	for _, role := range []string{"capture", "apply"} {
-		if !slices.ContainsFunc(c.Nodes, func(n Node) bool { return slices.Contains(n.Roles, role) }) {
-			c.problem("start one with `cachesync run --roles "+role+"`", "no daemon with the %s role is running", role)
+	for _, role := range []deployment.Role{deployment.Capture, deployment.Apply} {
+		if !AnyHas(c.Nodes, role) {
+			c.problem("start one with `cachesync run --roles "+string(role)+"`", "no daemon with the %s role is running", role)
 		}
 	}
 	for _, node := range c.Nodes {

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -110,22 +111,29 @@ func (r *Retention) String() string {
 func (r *Report) nodeRows() [][]string {
 	rows := [][]string{{"NODE", "VERSION", "UP", "DOING", "APPLIED", "PER SECOND", "RESYNCS"}}
 	for _, n := range r.Nodes {
-		var doing []string
-		if n.Capturing {
-			doing = append(doing, "capturing")
-		}
-		if n.Partitions > 0 {
-			doing = append(doing, "applying "+display.Count(n.Partitions, "partition"))
-		}
-		if doing == nil {
-			doing = []string{"standing by"}
-		}
 		rows = append(rows, []string{
-			n.Name, n.Version, seconds(time.Since(n.Started)).String(), strings.Join(doing, ", "),
+			n.Name, n.Version, seconds(time.Since(n.Started)).String(), n.doing(),
 			fmt.Sprint(n.Applied), fmt.Sprintf("%.0f", n.AppliedPerSecond), fmt.Sprint(n.Resyncs),
 		})
 	}
 	return rows
+}
+
+func (n *Node) doing() string {
+	var doing []string
+	if n.Starting {
+		doing = append(doing, "starting")
+	}
+	if n.Capturing {
+		doing = append(doing, "capturing")
+	}
+	if n.Partitions > 0 {
+		doing = append(doing, "applying "+display.Count(n.Partitions, "partition"))
+	}
+	if n.Gateway != nil {
+		doing = append(doing, "gateway")
+	}
+	return cmp.Or(strings.Join(doing, ", "), "standing by")
 }
 
 func (r *Report) cacheRows() [][]string {

@@ -96,7 +96,10 @@ function warming({ warming, time }) {
 }
 
 function doing(node) {
-  const work = [node.capturing && "capturing", node.partitions && `applying ${plural(node.partitions, "partition")}`, node.gateway && "gateway"];
+  const work = [
+    node.starting && "starting", node.capturing && "capturing",
+    node.partitions && `applying ${plural(node.partitions, "partition")}`, node.gateway && "gateway",
+  ];
   return [
     work.filter(Boolean).join(", ") || "standing by",
     node.problems?.length && el("div", "", badge("bad", `failing: ${node.problems.map((p) => p.job).join(", ")}`)),
