@@ -101,3 +101,15 @@ func TestDoctorTellsAClusterFromAServer(t *testing.T) {
 	e.Configure(fmt.Sprintf("redis: {cluster: null, url: 'redis://%s'}", node.Addr))
 	doctorFinding(t, e, doctor.Error, "redis.cluster is not set")
 }
+
+func TestDoctorFindsWhatOnlyADaemonWouldMeet(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t, commandsSetup())
+	e.Configure(`caches: {user: {write: behind, min: {stok: 0}, local: {preload: "plan = 1"}}, tag: {warm: {where: "live"}}}`)
+	e.Fails(1, []string{"doctor"}, "set gateway.listen", `no numeric column "stok"`, "cache user: local.preload: ", "cache tag: warm.where: ")
+
+	e.Configure(`{gateway: {password: "${ONLY_ON_THE_SERVER}"}, caches: {user: {min: null, local: {preload: "id < 3"}}, tag: {warm: {where: "id > 1"}}}}`)
+	if out := e.Run("doctor"); !strings.Contains(out, "ONLY_ON_THE_SERVER is not set") || strings.Contains(out, "Ready for") {
+		t.Errorf("doctor should warn, and not say that it is ready:\n%s", out)
+	}
+}

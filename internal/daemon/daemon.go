@@ -119,8 +119,8 @@ func (d *daemon) part() (ready func()) {
 	d.unready.Add(1)
 	return sync.OnceFunc(func() {
 		if d.unready.Add(-1) == 0 {
-			close(d.ready)
 			d.Log.Info("ready", "listen", d.Config.Listen)
+			close(d.ready)
 		}
 	})
 }

@@ -10,10 +10,12 @@ import (
 	"strings"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/display"
 	"github.com/cachesync/cachesync/internal/impact"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/internal/sweep"
+	"github.com/cachesync/cachesync/internal/write"
 	"github.com/cachesync/cachesync/schema"
 )
 
@@ -30,11 +32,39 @@ func (e *exam) checkCaches(ctx context.Context, withRedis bool) {
 			e.find(Error, "", "%v", fit.Fault)
 			continue
 		}
+		e.checkWrites(ctx, fit.Cache)
+		e.checkConditions(ctx, fit)
 		bindings, definitions = append(bindings, fit.Binding), append(definitions, fit.Cache.Definition)
 	}
 	e.checkCascades(ctx, definitions)
 	if withRedis {
 		e.checkForeign(ctx, bindings)
+	}
+}
+
+// checkWrites finds what would otherwise show only when the first write is refused.
+func (e *exam) checkWrites(ctx context.Context, cache *config.Cache) {
+	if cache.Write == "" {
+		return
+	}
+	if _, err := write.NewCatalog(e.Source).Target(ctx, cache); err != nil {
+		e.find(Error, "", "%v", e.Fault(cache, err.Error()))
+	}
+}
+
+// checkConditions has MySQL plan the conditions that choose rows to preload and to warm.
+func (e *exam) checkConditions(ctx context.Context, fit deployment.Fit) {
+	cache := fit.Cache
+	try := func(key, condition string) {
+		if _, err := e.Source.EstimateRowsWhere(ctx, fit.Binding, condition); err != nil {
+			e.find(Error, "", "%v", e.Fault(cache, key+": "+err.Error()))
+		}
+	}
+	if cache.Local != nil && cache.Local.Preload != "" && cache.Local.Preload != "hot" {
+		try("local.preload", cache.Local.Preload)
+	}
+	if cache.Warm != nil && cache.Warm.Where != "" {
+		try("warm.where", cache.Warm.Where)
 	}
 }
 

@@ -30,7 +30,7 @@ var worstFirst = []Severity{Error, Warning, Note}
 // Finding is one thing that is not as it should be.
 type Finding struct {
 	Severity Severity `json:"severity"`
-	Subject  string   `json:"subject"` // "MySQL", "Redis", "Kafka" or "caches"
+	Subject  string   `json:"subject"` // "MySQL", "Redis", "Kafka", "caches" or "configuration"
 	Problem  string   `json:"problem"`
 	Fix      string   `json:"fix,omitempty"`
 }
@@ -69,7 +69,8 @@ func isError(f Finding) bool { return f.Severity == Error }
 // Examine checks every server, and then the caches as far as the servers allow.
 func Examine(ctx context.Context, d *deployment.Deployment) *Report {
 	on := func(subject string) *exam { return &exam{Deployment: d, subject: subject} }
-	mysql, redis, kafka, caches := on("MySQL"), on("Redis"), on("Kafka"), on("caches")
+	file, mysql, redis, kafka, caches := on(fileSubject), on("MySQL"), on("Redis"), on("Kafka"), on("caches")
+	file.checkFile()
 	var servers sync.WaitGroup
 	servers.Go(func() { mysql.checkMySQL(ctx) })
 	servers.Go(func() { redis.checkRedis(ctx) })
@@ -82,7 +83,7 @@ func Examine(ctx context.Context, d *deployment.Deployment) *Report {
 	}
 
 	report := &Report{Checked: []string{}, Findings: []Finding{}}
-	for _, e := range []*exam{mysql, redis, kafka, caches} {
+	for _, e := range []*exam{file, mysql, redis, kafka, caches} {
 		if report.Findings = append(report.Findings, e.findings...); e.checked != "" {
 			report.Checked = append(report.Checked, e.checked)
 		}
@@ -103,10 +104,24 @@ func (r *Report) Print(w io.Writer) {
 	if len(r.Checked) > 0 {
 		fmt.Fprintf(w, "Checked %s.\n", display.Text(strings.Join(r.Checked, ", ")))
 	}
-	if r.OK {
-		fmt.Fprintln(w, "Ready for `cachesync run`.")
-	} else {
+	switch {
+	case !r.OK:
 		fmt.Fprintln(w, "Fix the errors, and run `cachesync doctor` again.")
+	case !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Subject == fileSubject }):
+		fmt.Fprintln(w, "Ready for `cachesync run`.")
+	}
+}
+
+const fileSubject = "configuration"
+
+// checkFile looks at the parts that only a daemon uses. It only warns, since this may
+// not be a daemon's machine, with its variables and certificates, nor a daemon's file.
+func (e *exam) checkFile() {
+	cfg, err := config.Load(e.Config.File, config.UseAll)
+	if err != nil {
+		e.find(Warning, "", "`cachesync run` would refuse the file here: %v", err)
+	} else if cfg.WritesBehind() && cfg.Gateway.Listen == "" {
+		e.find(Warning, "set gateway.listen", "writes behind need a daemon with a gateway to own them, and this file has none")
 	}
 }
 
