@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/netresearch/go-cron"
-	"go.yaml.in/yaml/v4"
 
 	"github.com/cachesync/cachesync/schema"
 )
@@ -120,45 +118,8 @@ func someColumns(target *[]string) setter {
 	}, "all")
 }
 
-const identifier = "(`(?:[^`]|``)+`|[^.`,]+)"
-
-var qualifiedTable = regexp.MustCompile(`^(?:` + identifier + `\.)?` + identifier + `$`)
-
 func (c *cacheEntry) tablePattern(text string) (schema.TablePattern, error) {
 	return ParseTable(text, c.database)
-}
-
-// ParseTable reads a cache's table. One that names no database is in the one given.
-func ParseTable(text, database string) (schema.TablePattern, error) {
-	m := qualifiedTable.FindStringSubmatch(text)
-	if m == nil {
-		return schema.TablePattern{}, errors.New("expected one table or database.table, with * for shards, and `backticks` around a name that holds a dot or a comma")
-	}
-	unquote := func(name string) string {
-		if strings.HasPrefix(name, "`") {
-			return strings.ReplaceAll(name[1:len(name)-1], "``", "`")
-		}
-		return name
-	}
-	table := schema.TablePattern{DB: unquote(m[1]), Name: unquote(m[2])}
-	if table.DB == "" {
-		table.DB = database
-	}
-	if table.DB == "" {
-		return table, errors.New("the DSN gives no database for this table; end it with /database (and set its variables), or write database.table")
-	}
-	return table, nil
-}
-
-// shorthand reads a mapping, or true for its defaults, or a lone value for its main key.
-func (v value) shorthand(main string, known fields) error {
-	switch {
-	case v.is(yes...):
-		return nil
-	case v.node.Kind == yaml.ScalarNode:
-		return known[main](v)
-	}
-	return mapping(known)(v)
 }
 
 func (c *cacheEntry) decodeFilter(v value) error {

@@ -97,6 +97,17 @@ func mapping(known fields) setter {
 	}
 }
 
+// shorthand reads a mapping, or true for its defaults, or a lone value for its main key.
+func (v value) shorthand(main string, known fields) error {
+	switch {
+	case v.is(yes...):
+		return nil
+	case v.node.Kind == yaml.ScalarNode:
+		return known[main](v)
+	}
+	return mapping(known)(v)
+}
+
 func (v value) fields(known fields) (given, error) {
 	g := given{v, map[string]value{}}
 	names := slices.Sorted(maps.Keys(known))

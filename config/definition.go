@@ -34,6 +34,9 @@ const (
 	ZSet   Format = "zset"
 )
 
+// IsCollection reports whether the format is one of Redis's types that cannot be empty, and holds a query's result.
+func (f Format) IsCollection() bool { return f == List || f == Set || f == ZSet }
+
 // Write says how a cache takes writes. It is empty for one that takes none.
 type Write string
 
@@ -78,14 +81,6 @@ func Definitions[C interface{ definition() Definition }](caches []C) []Definitio
 	return definitions
 }
 
-// Dependency says how a changed row of a table gives the fields of a key. With
-// neither Fields nor Lookup, any change sweeps the whole cache.
-type Dependency struct {
-	Table  schema.TablePattern `json:"table"`
-	Fields map[string]string   `json:"fields,omitempty"` // the column that gives each field
-	Lookup string              `json:"lookup,omitempty"` // a SELECT of fields, with :column for the row's values
-}
-
 // Filter configures the filter of the keys that exist.
 type Filter struct {
 	Kind      string  `json:"kind"` // "bloom" or "cuckoo"
@@ -124,4 +119,14 @@ func (d *Definition) Tables() []schema.TablePattern {
 		tables[i] = dependency.Table
 	}
 	return tables
+}
+
+// Lookups counts the dependencies that ask MySQL for their keys.
+func (d *Definition) Lookups() (n int) {
+	for _, dependency := range d.DependsOn {
+		if dependency.Lookup != "" {
+			n++
+		}
+	}
+	return n
 }

@@ -139,7 +139,8 @@ func TestOpaqueCachesMayShareKeys(t *testing.T) {
 }
 
 func TestAliasBombs(t *testing.T) {
-	merges := "&m0 {ttl: 1h}"
+	long := strings.Repeat("a", 10_000) // so that the budget is spent in few steps
+	merges := "&m0 {query: SELECT " + long + "}"
 	for i := 1; i < 30; i++ {
 		merges = fmt.Sprintf("&m%d {<<: [%s%s]}", i, merges, strings.Repeat(fmt.Sprintf(", *m%d", i-1), 8))
 	}
@@ -149,5 +150,5 @@ func TestAliasBombs(t *testing.T) {
 	for i := range 1000 {
 		fmt.Fprintf(&copies, ", c%d: *a", i)
 	}
-	mustRefuse(t, servers+"caches: {a: &a {table: t, key: 'k:{id}', columns: ["+strings.Repeat("a,", 10_000)+"]}"+copies.String()+"}", 5, "aliases")
+	mustRefuse(t, servers+"caches: {a: &a {table: t, key: 'k:{id}', warm: {where: "+long+"}}"+copies.String()+"}", 5, "aliases")
 }

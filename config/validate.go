@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/cachesync/cachesync/schema"
 )
 
@@ -83,70 +81,6 @@ func (c *cacheEntry) validate(deployment string) (err error) {
 		rule{runs && !table && !fixedKey && c.Warm.Keys == "", "", "there is no table to take keys from; add keys, a SELECT of the key's fields"},
 		rule{runs && opaque && c.Warm.Request == "", "", "only the application can fill an opaque key; add request, a URL that makes it do so"},
 	)
-}
-
-// decodeDependencies reads a list of tables, or a mapping from each to one or several ways to the key's fields.
-func (c *cacheEntry) decodeDependencies(v value) error {
-	if v.node.Kind != yaml.MappingNode {
-		var tables []string
-		err := list(&tables, verbatim)(v)
-		for _, name := range tables {
-			table, err := c.tablePattern(name)
-			if err != nil {
-				return v.errorf("%v", err)
-			}
-			c.DependsOn = append(c.DependsOn, Dependency{Table: table})
-		}
-		return err
-	}
-	return v.entries(func(v value) error {
-		table, err := c.tablePattern(v.key)
-		if err != nil {
-			return v.errorf("%v", err)
-		}
-		ways, err := v.items()
-		if err == nil && len(ways) == 0 {
-			return v.errorf("the list is empty; write all, {field: column} or a SELECT")
-		}
-		for _, way := range ways {
-			dependency := Dependency{Table: table}
-			if err := c.decodeDependency(way, &dependency); err != nil {
-				return err
-			}
-			c.DependsOn = append(c.DependsOn, dependency)
-		}
-		return err
-	})
-}
-
-func (c *cacheEntry) decodeDependency(v value, dependency *Dependency) error {
-	if v.is("all") || isNull(v.node) {
-		return nil
-	}
-	if v.node.Kind != yaml.MappingNode {
-		return into(&dependency.Lookup, func(text string) (string, error) {
-			if _, err := selectText(text); err != nil {
-				return "", fmt.Errorf("%w of the key's fields, or {field: column}, or all", err)
-			}
-			return text, nil
-		})(v)
-	}
-	keyFields := c.template.Fields()
-	return v.entries(func(v value) error {
-		i := slices.IndexFunc(keyFields, func(field string) bool { return strings.EqualFold(field, v.key) })
-		if i < 0 {
-			return v.errorf("the key has no such field; write {field: column}, with a field from %v", keyFields)
-		}
-		var column string
-		if err := zeroOn(&column, into(&column, columnName), "all")(v); err != nil || column == "" {
-			return err
-		}
-		if dependency.Fields == nil {
-			dependency.Fields = map[string]string{}
-		}
-		dependency.Fields[keyFields[i]] = column
-		return nil
-	})
 }
 
 // checkCollisions refuses templates that differ only in the names of their

@@ -1,21 +1,20 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"io"
+	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/deployment"
-	"github.com/cachesync/cachesync/internal/display"
+	"github.com/cachesync/cachesync/internal/status"
 )
 
 // app is what the commands share.
@@ -62,45 +61,26 @@ func namedCaches(d *deployment.Deployment, args []string) ([]*config.Cache, erro
 	return nil, usage("%s has no cache named %q: it has %s", d.Config.File, args[0], strings.Join(names, ", "))
 }
 
-// reporting gives a command the --json flag.
-func (a *app) reporting(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
-	return cmd
-}
-
-// report prints a result: as one line of JSON if that was asked for, and else as text.
-func report[T any](a *app, result T, text func(io.Writer)) error {
-	if a.json {
-		return printJSON(os.Stdout, result)
-	}
-	out := bufio.NewWriter(os.Stdout)
-	text(out)
-	return out.Flush()
-}
-
-func printJSON[T any](w io.Writer, value T) error {
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	_, err := w.Write(display.JSON(line.Bytes()))
-	return err
-}
-
-// verdict ends a command that has printed an answer.
-func verdict(printing error, yes bool) error {
-	if printing == nil && !yes {
-		return errNo
-	}
-	return printing
-}
-
 // untilInterrupted ends a command for which an interrupt is the usual way out.
 func untilInterrupted(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return nil
 	}
 	return err
+}
+
+// daemonTrouble says what keeps the daemons from working, if Redis knows.
+func daemonTrouble(ctx context.Context, d *deployment.Deployment) (trouble error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	nodes, err := status.Nodes(ctx, d.Sink)
+	if err == nil && len(nodes) == 0 {
+		return errors.New("the daemon is not running: start it with `cachesync run`")
+	}
+	for _, node := range nodes {
+		for _, problem := range node.Problems {
+			trouble = errors.Join(trouble, fmt.Errorf("%s, %s: %s", node.Name, problem.Job, problem.Error))
+		}
+	}
+	return trouble
 }

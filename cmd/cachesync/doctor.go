@@ -17,7 +17,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long: `Check settings, grants and caches on every server, and print the statement that fixes each finding.
 It changes nothing. The exit code is 1 if there is an error; warnings and notes leave it 0.`,
 		Example: `  cachesync doctor
-  cachesync doctor --json | jq -r '.findings[].fix'`,
+  cachesync doctor --json | jq -r '.findings[].fix // empty'`,
 		Args: cobra.NoArgs,
 		RunE: a.with(config.UseKafka, func(ctx context.Context, d *deployment.Deployment, _ []string) error {
 			found := doctor.Examine(ctx, d)

@@ -77,7 +77,9 @@ func describeHeld(held *sweep.Held) string {
 		}
 		return strings.Join(fields, " ")
 	case held.Items != nil:
-		return fmt.Sprintf("%q", held.Items)
+		var line strings.Builder
+		_ = printJSON(&line, held.Items) // as MySQL's side is; strings always encode
+		return strings.TrimSpace(line.String())
 	case held.Type != "none":
 		return "(a " + held.Type + ")"
 	case held.NoRow:

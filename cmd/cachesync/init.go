@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -59,18 +58,6 @@ takes it from $` + scaffold.PasswordVariable + `. An existing file is never over
 	cmd.Flags().StringVar(&dsn, "dsn", "", "MySQL's `DSN`: user:password@tcp(host:3306)/database, or a mysql:// URL")
 	_ = cmd.MarkFlagRequired("dsn") // the flag exists
 	return a.reporting(cmd)
-}
-
-func writeNewFile(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
 }
 
 type initResult struct {

@@ -95,8 +95,10 @@ func (a *app) resolveCommand(verb admin.Verb, short, done string) *cobra.Command
 				}
 			}
 			reply, err := a.askBuffer(ctx, d, request)
-			if err != nil {
+			if err != nil && reply.Done > 0 {
 				return fmt.Errorf("after %s: %w", display.Count(reply.Done, "write"), err)
+			} else if err != nil {
+				return err
 			}
 			return verdict(report(a, struct {
 				Done    int    `json:"done"`

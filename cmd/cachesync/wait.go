@@ -11,7 +11,6 @@ import (
 
 	"github.com/cachesync/cachesync/internal/await"
 	"github.com/cachesync/cachesync/internal/deployment"
-	"github.com/cachesync/cachesync/internal/status"
 )
 
 func (a *app) waitCommand() *cobra.Command {
@@ -38,20 +37,4 @@ func (a *app) waitCommand() *cobra.Command {
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait")
 	return a.reporting(cmd)
-}
-
-// daemonTrouble says what keeps the daemons from working, if Redis knows.
-func daemonTrouble(ctx context.Context, d *deployment.Deployment) (trouble error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	nodes, err := status.Nodes(ctx, d.Sink)
-	if err == nil && len(nodes) == 0 {
-		return errors.New("the daemon is not running: start it with `cachesync run`")
-	}
-	for _, node := range nodes {
-		for _, problem := range node.Problems {
-			trouble = errors.Join(trouble, fmt.Errorf("%s, %s: %s", node.Name, problem.Job, problem.Error))
-		}
-	}
-	return trouble
 }
