@@ -34,6 +34,9 @@ const (
 	ZSet   Format = "zset"
 )
 
+// IsCollection reports whether the format is one of Redis's types that cannot be empty, and holds a query's result.
+func (f Format) IsCollection() bool { return f == List || f == Set || f == ZSet }
+
 // Write says how a cache takes writes. It is empty for one that takes none.
 type Write string
 
@@ -67,12 +70,15 @@ type Definition struct {
 	Filter           *Filter       `json:"filter,omitempty"`
 }
 
-// Dependency says how a changed row of a table gives the fields of a key. With
-// neither Fields nor Lookup, any change sweeps the whole cache.
-type Dependency struct {
-	Table  schema.TablePattern `json:"table"`
-	Fields map[string]string   `json:"fields,omitempty"` // the column that gives each field
-	Lookup string              `json:"lookup,omitempty"` // a SELECT of fields, with :column for the row's values
+func (d Definition) definition() Definition { return d }
+
+// Definitions returns the definitions of caches of any type that embeds one.
+func Definitions[C interface{ definition() Definition }](caches []C) []Definition {
+	definitions := make([]Definition, len(caches))
+	for i, cache := range caches {
+		definitions[i] = cache.definition()
+	}
+	return definitions
 }
 
 // Filter configures the filter of the keys that exist.
@@ -113,4 +119,14 @@ func (d *Definition) Tables() []schema.TablePattern {
 		tables[i] = dependency.Table
 	}
 	return tables
+}
+
+// Lookups counts the dependencies that ask MySQL for their keys.
+func (d *Definition) Lookups() (n int) {
+	for _, dependency := range d.DependsOn {
+		if dependency.Lookup != "" {
+			n++
+		}
+	}
+	return n
 }
