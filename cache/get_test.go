@@ -143,7 +143,7 @@ func TestATableThatChanges(t *testing.T) {
 	e.SQL("ALTER TABLE users RENAME COLUMN id TO uid")
 	testserver.Eventually(t, "the cache to be refused", func() error {
 		_, err := texts.Get(t.Context(), 2)
-		if _, unusable := errors.AsType[*source.UnusableError](err); !unusable {
+		if !source.IsUnusable(err) {
 			return errors.Join(err, errors.New("it is not"))
 		}
 		return nil

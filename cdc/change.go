@@ -82,14 +82,14 @@ func (c *Change) Size() int {
 const MaxRow = 1 << 20
 
 // Shrink makes the change Oversize, keeping the primary key and the columns that isKey accepts.
-func (c *Change) Shrink(isKey func(table schema.TableName, column string) bool) {
+func (c *Change) Shrink(isKey func(column string) bool) {
 	var arena schema.Arena
 	for _, image := range []*schema.Row{&c.Before, &c.After} {
 		if !image.Exists() {
 			continue
 		}
 		shape := image.Shape
-		kept := shape.Select(func(f schema.Field) bool { return f.Primary || isKey(shape.Table, f.Name) })
+		kept := shape.Select(func(f schema.Field) bool { return f.Primary || isKey(f.Name) })
 		fields := make([]schema.Field, len(kept))
 		for n, i := range kept {
 			fields[n] = shape.Fields[i]

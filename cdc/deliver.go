@@ -93,7 +93,7 @@ func (r *reader) add(ctx context.Context, ordinal uint64, change Change) error {
 		}
 	}
 	if fits := len(change.After.JSON) <= MaxRow; !fits || len(change.Before.JSON) > MaxRow {
-		change.Shrink(r.tables.watch.IsKey)
+		change.Shrink(r.tables.watch.IsKey(change.Image().Shape.Table))
 		if fits && change.After.Exists() { // the new row can be cached, so it is reloaded
 			change.Kind = Notice
 		}
@@ -149,7 +149,7 @@ func (r *reader) deliverRows(ctx context.Context, s step, undone bool) (err erro
 		change := Change{Kind: Row, Before: pair.Before, After: pair.After, Row: i}
 		switch {
 		case undone: // unless the table cannot roll back, which the binlog does not say
-			change.Shrink(r.tables.watch.IsKey)
+			change.Shrink(s.table.isKey)
 			change.Kind = Notice
 		case pair.Partial:
 			change.Kind = Partial

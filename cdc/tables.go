@@ -2,7 +2,6 @@ package cdc
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -24,6 +23,7 @@ type decoder struct {
 type table struct {
 	name   schema.TableName
 	caches []string
+	isKey  func(column string) bool
 	rows   decoder
 
 	// A parent's columns are decoded apart, so that those which no cache uses stay in the capture.
@@ -118,10 +118,11 @@ func (t *tables) describe(ctx context.Context, tableMap []byte) (*table, error) 
 	if t.Server.MariaDB {
 		// If it is gone or changed since, the statement that did it comes later and resyncs.
 		live, err = t.Source.Describe(ctx, name)
-		if _, gone := errors.AsType[*source.UnusableError](err); err != nil && !gone {
+		if err != nil && !source.IsUnusable(err) {
 			return nil, err
 		}
 	}
+	found.isKey = t.watch.IsKey(name)
 	before, after := t.watch.images(name, t.Whole)
 	found.rows.Table, found.rows.err = rows.NewTable(tableMap, t.Server.MariaDB, live, before, after)
 	if len(found.cascades) > 0 {

@@ -27,26 +27,28 @@ func (w Watch) Caches(table schema.TableName) []*checkpoint.Cache {
 	return caches
 }
 
-// IsKey reports whether some cache needs a column to work out its keys.
-func (w Watch) IsKey(table schema.TableName, column string) bool {
-	return slices.ContainsFunc(w.Caches(table), func(cache *checkpoint.Cache) bool {
-		if len(cache.DependsOn) > 0 {
-			return slices.ContainsFunc(cache.DependsOn, func(d config.Dependency) bool {
-				return d.Table.Match(table, w.term.FoldCase) && sqltext.Index(d.Columns(), column) >= 0
-			})
+// IsKey returns a function that reports whether some cache needs a column of a table to work out its keys.
+func (w Watch) IsKey(table schema.TableName) func(column string) bool {
+	var keys []string
+	for _, cache := range w.Caches(table) {
+		for _, d := range cache.DependsOn {
+			if d.Table.Match(table, w.term.FoldCase) {
+				keys = append(keys, d.Columns()...)
+			}
 		}
-		template, err := cache.Template()
-		return err == nil && sqltext.Index(template.Fields(), column) >= 0
-	})
+		if template, err := cache.Template(); err == nil && len(cache.DependsOn) == 0 {
+			keys = append(keys, template.Fields()...)
+		}
+	}
+	return func(column string) bool { return sqltext.Index(keys, column) >= 0 }
 }
 
 // images returns which columns of a table its before and after images hold. Unless
 // they are to be whole, they hold no more than applying the change needs.
 func (w Watch) images(table schema.TableName, whole bool) (before, after func(column string) bool) {
-	caches := w.Caches(table)
-	before = func(column string) bool { return w.IsKey(table, column) }
+	caches, isKey := w.Caches(table), w.IsKey(table)
 	after = func(column string) bool {
-		return w.IsKey(table, column) || slices.ContainsFunc(caches, func(cache *checkpoint.Cache) bool {
+		return isKey(column) || slices.ContainsFunc(caches, func(cache *checkpoint.Cache) bool {
 			// An opaque cache uses no column but its key's, unless it lists some.
 			published := whole && (cache.Format != config.Opaque || len(cache.Columns) > 0)
 			return (published || cache.Rewrites()) && len(cache.DependsOn) == 0 && cache.Caches(column)
@@ -55,7 +57,7 @@ func (w Watch) images(table schema.TableName, whole bool) (before, after func(co
 	if whole {
 		return after, after
 	}
-	return before, after
+	return isKey, after
 }
 
 func (w Watch) definitions() []config.Definition {

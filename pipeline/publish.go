@@ -211,7 +211,7 @@ func (p *publisher) produce(ctx context.Context, partition int, queue []outgoing
 	smaller := *queue[0].change
 	switch smaller.Kind {
 	case cdc.Row, cdc.Partial:
-		smaller.Shrink(p.watch.IsKey)
+		smaller.Shrink(p.watch.IsKey(smaller.Image().Shape.Table))
 	case cdc.Oversize, cdc.Notice:
 		scope := &cdc.Scope{Reason: "a row's key columns are over the broker's size limit"}
 		for _, cache := range p.watch.Caches(smaller.Image().Shape.Table) {

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -125,7 +124,7 @@ func (c *capture) publishHistory(ctx context.Context, store *checkpoint.Store) {
 // keyTypes returns nothing for a cache that does not fit its table, or has none yet.
 func (c *capture) keyTypes(ctx context.Context, cache config.Definition) (string, error) {
 	binding, err := c.Source.Bind(ctx, cache)
-	if _, unusable := errors.AsType[*source.UnusableError](err); unusable {
+	if source.IsUnusable(err) {
 		return "", nil
 	} else if err != nil {
 		return "", err

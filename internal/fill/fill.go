@@ -4,7 +4,6 @@ package fill
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -94,8 +93,7 @@ func (f *Filler) load(ctx context.Context, leases *sink.Leases) (Result, error) 
 // instead if no stream would invalidate what load reads.
 func (f *Filler) WithBinding(ctx context.Context, leases *sink.Leases, load func(*source.Binding) error) error {
 	if known := f.view.Load(); known != nil && known.generation == leases.Generation {
-		err := load(known.binding)
-		if _, altered := errors.AsType[*source.UnusableError](err); !altered {
+		if err := load(known.binding); !source.IsUnusable(err) {
 			return err
 		}
 	}

@@ -112,7 +112,7 @@ func (c *Cache) readUnvouched(ctx context.Context, keys []string, read rowReader
 	}
 	began := c.reader.now()
 	rows, err := c.readRows(ctx, binding, keys, read)
-	if isUnusable(err) {
+	if source.IsUnusable(err) {
 		if binding, err = c.bindingSince(ctx, began); err == nil {
 			rows, err = c.readRows(ctx, binding, keys, read)
 		}

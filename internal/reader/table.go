@@ -2,7 +2,6 @@ package reader
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -61,11 +60,6 @@ func (r *Reader) checkGenerations(ctx context.Context) error {
 	return err
 }
 
-func isUnusable(err error) bool {
-	_, unusable := errors.AsType[*source.UnusableError](err)
-	return unusable
-}
-
 // bind returns an attempt that began at or after a time, and after the latest sweep that is known.
 func (c *Cache) bind(ctx context.Context, since time.Duration) (*bound, error) {
 	t, r := &c.table, c.reader
@@ -97,7 +91,7 @@ func (c *Cache) bind(ctx context.Context, since time.Duration) (*bound, error) {
 		b.keys = b.binding.Keys
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case isUnusable(b.err):
+	case source.IsUnusable(b.err):
 	case old != nil && old.keys != nil:
 		b.binding, b.keys = old.binding, old.keys
 	default:

@@ -81,7 +81,7 @@ func (s *Sweeper) audit(ctx context.Context) (more bool, err error) {
 		news, err := a.turn(ctx)
 		if err != nil {
 			a.binding = nil
-			if !isUnusable(err) { // status says that of the cache itself
+			if !source.IsUnusable(err) { // status says that of the cache itself
 				return false, err
 			}
 		}

@@ -77,7 +77,7 @@ func (r *reloader) reload(ctx context.Context) (more bool, err error) {
 			r.fillers[cache.Name] = filler
 		}
 		err := r.fill(ctx, filler, keys)
-		if isUnusable(err) || sink.IsFull(err) {
+		if source.IsUnusable(err) || sink.IsFull(err) {
 			return nil // an absent key is never wrong
 		}
 		return err

@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -102,9 +101,4 @@ func (c *confirmer) streamPassed(ctx context.Context, cache *config.Cache) bool 
 	}
 	_, resyncing := state.Causes()[cache.Fingerprint()]
 	return !resyncing && state.Captured(state.Term.Server, cache.Name, cache.Fingerprint()) == nil
-}
-
-func isUnusable(err error) bool {
-	_, unusable := errors.AsType[*source.UnusableError](err)
-	return unusable
 }

@@ -163,7 +163,7 @@ func (s *Sweeper) targets(ctx context.Context, term *checkpoint.Term, causes map
 		if !retired {
 			t.cache = *term.Cache(cause.Cache.Name)
 			binding, err := s.source.Bind(ctx, t.cache.Definition)
-			if isUnusable(err) {
+			if source.IsUnusable(err) {
 				s.monitor.Log.Error("a cache cannot be served, and is being emptied", "cache", t.cache.Name, "error", err)
 			} else if err != nil {
 				return nil, err

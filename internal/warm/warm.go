@@ -86,8 +86,7 @@ func (e finalError) Unwrap() error { return e.error }
 
 func isFinal(err error) bool {
 	_, final := errors.AsType[finalError](err)
-	_, unusable := errors.AsType[*source.UnusableError](err)
-	return final || unusable || isFull(err) || source.IsRejected(err) || sink.IsRefused(err) ||
+	return final || source.IsUnusable(err) || isFull(err) || source.IsRejected(err) || sink.IsRefused(err) ||
 		errors.Is(err, sink.ErrRunOver) || errors.Is(err, checkpoint.ErrNewerFormat)
 }
 
