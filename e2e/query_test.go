@@ -79,44 +79,52 @@ func queryWantRight(t *testing.T, e *harness.Env, client redis.UniversalClient) 
 }
 
 func TestRandomWritesToAJoinLeaveNoStaleKey(t *testing.T) {
-	harness.BothRoutes(t, querySetup, func(t *testing.T, e *harness.Env) {
-		e.Start()
-		e.Wait()
-		client := gatewayClient(t, e.Node, 3)
-		write := func(r *rand.Rand) error {
-			shop, shelf, book, loan := r.IntN(queryShops), r.IntN(8), r.IntN(12), r.IntN(20)
-			_, err := e.DB.Exec([]string{
-				fmt.Sprintf("REPLACE INTO shelves VALUES (%d, %d)", shelf, shop),
-				fmt.Sprintf("REPLACE INTO books VALUES (%d, %d, 't%d', '')", book, shelf, r.IntN(100)),
-				fmt.Sprintf("REPLACE INTO loans VALUES (%d, %d, %d.5)", loan, book, r.IntN(9)),
-				fmt.Sprintf("UPDATE loans SET days = days + 1 WHERE book = %d", book),
-				fmt.Sprintf("UPDATE IGNORE books SET id = %d WHERE id = %d", r.IntN(12), book),
-				fmt.Sprintf("UPDATE books b JOIN loans l ON l.book = b.id SET shelf = %d, book = %d WHERE l.id = %d", shelf, book, loan),
-				fmt.Sprintf("DELETE FROM %s WHERE id = %d", []string{"shelves", "books", "loans"}[r.IntN(3)], book),
-				fmt.Sprintf("DELETE b, l FROM books b JOIN loans l ON l.book = b.id WHERE b.id = %d", book),
-			}[[]int{0, 0, 1, 1, 1, 2, 2, 2, 2, 3, 4, 5, 6, 7}[r.IntN(14)]])
-			return err
-		}
-		readers := e.Repeat(2, 5*time.Millisecond, func(r *rand.Rand) error {
-			_, err := queryRead(t, client, r.IntN(queryShops))
-			return err
-		})
-		// A later change would hide a key that was missed, so the rounds are many and short.
-		for round := range 10 {
-			writers := e.Repeat(2, 2*time.Millisecond, write)
-			if writers.Await(15); round == 5 {
-				e.Run("verify")
-			}
-			writers.Stop()
-			testserver.Must(t, client.Do(t.Context(), "cs.wait").Err())
-			queryWantRight(t, e, client)
-		}
-		readers.Stop()
-		e.Run("verify")
-		if logs := e.Logs(); strings.Contains(logs, "gave no keys: MySQL") || strings.Contains(logs, "the whole key") {
-			t.Errorf("sweeps stood in for the lookups:\n%s", logs)
-		}
+	harness.BothRoutes(t, querySetup, writeToAJoinAtRandom)
+	t.Run("cluster", func(t *testing.T) {
+		t.Parallel()
+		setup := querySetup
+		setup.Masters = 3
+		writeToAJoinAtRandom(t, harness.New(t, setup))
 	})
+}
+
+func writeToAJoinAtRandom(t *testing.T, e *harness.Env) {
+	e.Start()
+	e.Wait()
+	client := gatewayClient(t, e.Node, 3)
+	write := func(r *rand.Rand) error {
+		shop, shelf, book, loan := r.IntN(queryShops), r.IntN(8), r.IntN(12), r.IntN(20)
+		_, err := e.DB.Exec([]string{
+			fmt.Sprintf("REPLACE INTO shelves VALUES (%d, %d)", shelf, shop),
+			fmt.Sprintf("REPLACE INTO books VALUES (%d, %d, 't%d', '')", book, shelf, r.IntN(100)),
+			fmt.Sprintf("REPLACE INTO loans VALUES (%d, %d, %d.5)", loan, book, r.IntN(9)),
+			fmt.Sprintf("UPDATE loans SET days = days + 1 WHERE book = %d", book),
+			fmt.Sprintf("UPDATE IGNORE books SET id = %d WHERE id = %d", r.IntN(12), book),
+			fmt.Sprintf("UPDATE books b JOIN loans l ON l.book = b.id SET shelf = %d, book = %d WHERE l.id = %d", shelf, book, loan),
+			fmt.Sprintf("DELETE FROM %s WHERE id = %d", []string{"shelves", "books", "loans"}[r.IntN(3)], book),
+			fmt.Sprintf("DELETE b, l FROM books b JOIN loans l ON l.book = b.id WHERE b.id = %d", book),
+		}[[]int{0, 0, 1, 1, 1, 2, 2, 2, 2, 3, 4, 5, 6, 7}[r.IntN(14)]])
+		return err
+	}
+	readers := e.Repeat(2, 5*time.Millisecond, func(r *rand.Rand) error {
+		_, err := queryRead(t, client, r.IntN(queryShops))
+		return err
+	})
+	// A later change would hide a key that was missed, so the rounds are many and short.
+	for round := range 10 {
+		writers := e.Repeat(2, 2*time.Millisecond, write)
+		if writers.Await(15); round == 5 {
+			e.Run("verify")
+		}
+		writers.Stop()
+		testserver.Must(t, client.Do(t.Context(), "cs.wait").Err())
+		queryWantRight(t, e, client)
+	}
+	readers.Stop()
+	e.Run("verify")
+	if logs := e.Logs(); strings.Contains(logs, "gave no keys: MySQL") || strings.Contains(logs, "the whole key") {
+		t.Errorf("sweeps stood in for the lookups:\n%s", logs)
+	}
 }
 
 func TestQueryCaches(t *testing.T) {

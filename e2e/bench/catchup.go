@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/cachesync/cachesync/e2e/harness"
@@ -132,11 +131,12 @@ func catchUpFigures(b *bench, e *harness.Env, took time.Duration) figures {
 }
 
 func redisCPU(t testserver.T, e *harness.Env) (seconds float64) {
-	info := e.RedisServer.Client.InfoMap(context.Background(), "cpu")
-	for _, field := range []string{"used_cpu_user", "used_cpu_sys"} {
-		used, err := strconv.ParseFloat(info.Item("CPU", field), 64)
-		testserver.Must(t, err)
-		seconds += used
+	servers := []*testserver.Redis{e.RedisServer}
+	if e.Cluster != nil {
+		servers = e.Cluster.Nodes
+	}
+	for _, server := range servers {
+		seconds += cpuTime(t, server.Process.PID()).Seconds()
 	}
 	return seconds
 }

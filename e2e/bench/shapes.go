@@ -119,14 +119,14 @@ func (s shape) run(t testserver.T, rows int) figures {
 		eachItem(t, db, rows, 100, statement)
 	}
 
-	launched := time.Now()
+	idle, launched := redisCPU(t, e), time.Now()
 	e.Start()
 	began := time.Now()
 	e.Wait()
 	measured := figures{changeRate: float64(2*rows) / time.Since(began).Seconds() / 1000, "s to start": began.Sub(launched).Seconds(), peakMemory: e.PeakMemory()}
 	e.Stop()
-	usage := e.Process.Wait(t)
-	measured["µs daemon CPU a change"] = float64((usage.UserTime() + usage.SystemTime()).Microseconds()) / float64(2*rows)
+	perChange := 1e6 / float64(2*rows)
+	measured["µs daemon"], measured["µs Redis"] = perChange*cpuSeconds(e.Process.Wait(t)), perChange*(redisCPU(t, e)-idle)
 	if c := e.Compare(); c.Right < rows || len(c.Wrong)+len(c.Orphans)+len(c.Missing) > 0 {
 		t.Fatalf("Redis is wrong: %v", c)
 	}

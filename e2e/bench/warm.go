@@ -46,7 +46,7 @@ func warmSide(name string, db *testserver.Database, rows int) side {
 		e := deployItems(t, db, "invalidate", false)
 		e.Start()
 		e.Wait()
-		command, idle, began := e.Command("warm", "item"), redisCPU(t, e), time.Now()
+		command, idle, idleMySQL, began := e.Command("warm", "item"), redisCPU(t, e), cpuTime(t, db.Server.Process.PID()), time.Now()
 		testserver.Must(t, command.Start())
 		peak := make(chan float64, 1)
 		go func() { peak <- watchPeak(command.Process.Pid) }()
@@ -57,8 +57,9 @@ func warmSide(name string, db *testserver.Database, rows int) side {
 		perRow := func(seconds float64) float64 { return 1e6 * seconds / float64(rows) }
 		measured := figures{
 			rowTime:              perRow(took.Seconds()),
-			"µs command CPU/row": perRow((usage.UserTime() + usage.SystemTime()).Seconds()),
+			"µs command CPU/row": perRow(cpuSeconds(usage)),
 			"µs Redis CPU/row":   perRow(redisCPU(t, e) - idle),
+			"µs MySQL CPU/row":   perRow((cpuTime(t, db.Server.Process.PID()) - idleMySQL).Seconds()),
 			peakMemory:           <-peak,
 		}
 		if c := e.Compare(); c.Right != rows || len(c.Wrong)+len(c.Orphans) > 0 {

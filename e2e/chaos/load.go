@@ -71,7 +71,7 @@ func (w *world) startLoad(slower int) (stop func()) {
 func (w *world) attempt(c client, random *rand.Rand) error {
 	err := c.step(random)
 	if err != nil {
-		w.add(w.failures, c.name, 1)
+		w.fail(c.name, err)
 	} else {
 		w.add(w.operations, c.name, 1)
 	}

@@ -15,6 +15,7 @@ type record struct {
 
 	mu                           sync.Mutex
 	faults, operations, failures tally
+	lastFailures                 map[string]error // by operation
 	violations                   []string
 	events                       []string
 }
@@ -22,13 +23,20 @@ type record struct {
 type tally map[string]int
 
 func newRecord() *record {
-	return &record{began: time.Now(), faults: tally{}, operations: tally{}, failures: tally{}}
+	return &record{began: time.Now(), faults: tally{}, operations: tally{}, failures: tally{}, lastFailures: map[string]error{}}
 }
 
 func (r *record) add(to tally, name string, n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	to[name] += n
+}
+
+func (r *record) fail(operation string, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.failures[operation]++
+	r.lastFailures[operation] = err
 }
 
 func (r *record) count(operation string) int {
@@ -53,7 +61,7 @@ func (r *record) violated() bool {
 	return len(r.violations) > 0
 }
 
-// summary tells of the last round's faults too, if the run failed.
+// summary tells of the last failures and faults too, if the run failed.
 func (r *record) summary(failed bool) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -66,6 +74,9 @@ func (r *record) summary(failed bool) string {
 	}
 	lines = append(lines, r.violations[:min(10, len(r.violations))]...)
 	if failed {
+		for operation, err := range r.lastFailures {
+			lines = append(lines, fmt.Sprintf("%s last failed with: %v", operation, err))
+		}
 		lines = append(lines, r.events[max(0, len(r.events)-2*faultsPerRound):]...)
 	}
 	return strings.Join(lines, "\n  ")
