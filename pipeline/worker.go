@@ -11,6 +11,7 @@ import (
 	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/internal/health"
+	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/sink"
 )
 
@@ -141,7 +142,7 @@ func (w *worker) enter(ctx context.Context, next *cdc.Change) (known bool, err e
 }
 
 func (w *worker) apply(ctx context.Context, steps <-chan *step) error {
-	check := time.NewTicker(checkEvery)
+	check := time.NewTimer(pace.Beat(checkEvery))
 	defer check.Stop()
 	for idle := true; ; {
 		select {
@@ -160,6 +161,7 @@ func (w *worker) apply(ctx context.Context, steps <-chan *step) error {
 				}
 			}
 			idle = true
+			check.Reset(pace.Beat(checkEvery))
 		}
 	}
 }

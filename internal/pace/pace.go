@@ -21,13 +21,22 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// Every calls do at once and then after each interval, until it fails or the context ends.
+var started = time.Now()
+
+// Beat returns the time until a multiple of an interval, at least a quarter of one away. So a
+// process's periodic jobs wake together, and waking is most of what an idle one costs.
+func Beat(interval time.Duration) time.Duration {
+	least := interval / 4
+	return least + interval - (time.Since(started)+least)%interval
+}
+
+// Every calls do at once and then at each Beat, until it fails or the context ends.
 func Every(ctx context.Context, interval time.Duration, do func() error) error {
 	for {
 		if err := do(); err != nil {
 			return err
 		}
-		if err := Sleep(ctx, interval); err != nil {
+		if err := Sleep(ctx, Beat(interval)); err != nil {
 			return err
 		}
 	}

@@ -73,7 +73,7 @@ func (s *Sweeper) Run(ctx context.Context) error {
 					if !more {
 						select {
 						case <-wake:
-						case <-time.After(lookEvery):
+						case <-time.After(pace.Beat(lookEvery)):
 						case <-ctx.Done():
 						}
 					}
