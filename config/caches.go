@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	cacheName  = matching(`[\pL\pN_][\pL\pN_.-]{0,127}`, "a cache's name: up to 128 letters, digits, dots, dashes and underscores, since it goes into keys")
-	columnName = matching(`(?s).{1,64}`, "a column's name")
+	cacheName  = matchingUpTo(128, `[\pL\pN_][\pL\pN_.-]*`, "a cache's name: up to 128 letters, digits, dots, dashes and underscores, since it goes into keys")
+	columnName = matchingUpTo(64, `(?s).+`, "a column's name")
 	decimal    = matching(`-?\d{1,65}(\.\d{1,30})?`, "a decimal number, such as 0 or -1.50")
 	httpURL    = matching(`(?i)https?://\S+`, "a URL that starts with http:// or https://")
 	selectText = matching(`(?is)[(\s]*(/\*.*\*/\s*|(--|#)[^\n]*\n\s*)*(select|with)\b.*`, "a SELECT statement")

@@ -125,6 +125,8 @@ func TestRefusedFile(t *testing.T) {
 	} {
 		mustRefuse(t, servers+text, 5+strings.Count(text, "\n"), want)
 	}
+	mustRefuse(t, servers+"caches: {"+strings.Repeat("é", 129)+": {}}", 5, "up to 128")
+	mustParse(t, servers+strings.Replace(oneCache, "user:\n", strings.Repeat("é", 128)+":\n", 1))
 	mustRefuse(t, "# nothing\n", 0, "empty")
 	mustRefuse(t, oneCache, 1, "mysql is missing")
 	mustRefuse(t, servers, 1, "caches is missing")

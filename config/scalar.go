@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v4"
@@ -125,9 +126,14 @@ func oneOf[T ~string](choices ...T) func(string) (T, error) {
 }
 
 func matching(pattern, expected string) func(string) (string, error) {
+	return matchingUpTo(math.MaxInt, pattern, expected)
+}
+
+// matchingUpTo counts characters itself: a counted repeat of a Unicode class takes megabytes to compile, at every start.
+func matchingUpTo(longest int, pattern, expected string) func(string) (string, error) {
 	compiled := regexp.MustCompile(`^(?:` + pattern + `)$`)
 	return func(text string) (string, error) {
-		if !compiled.MatchString(text) {
+		if utf8.RuneCountInString(text) > longest || !compiled.MatchString(text) {
 			return "", errors.New("expected " + expected)
 		}
 		return text, nil

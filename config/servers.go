@@ -10,7 +10,7 @@ import (
 // DefaultName is the name of a deployment whose file gives none.
 const DefaultName = "cachesync"
 
-var deploymentName = matching(`[A-Za-z0-9][\w.-]{0,63}`, "up to 64 letters, digits, dots, dashes and underscores, the first a letter or digit, since it goes into topics and keys")
+var deploymentName = matchingUpTo(64, `[A-Za-z0-9][\w.-]*`, "up to 64 letters, digits, dots, dashes and underscores, the first a letter or digit, since it goes into topics and keys")
 
 func (c *Config) decode(v value) error {
 	c.Name, c.DataDir, c.Listen = DefaultName, "cachesync-data", "127.0.0.1:7480"
