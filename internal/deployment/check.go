@@ -2,7 +2,6 @@ package deployment
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/cachesync/cachesync/config"
@@ -32,7 +31,7 @@ func (d *Deployment) Fits(ctx context.Context) ([]Fit, error) {
 // Fit checks one cache against the live schema and against those before it. It waits while a table is write-locked.
 func (d *Deployment) Fit(ctx context.Context, cache *config.Cache, earlier []Fit) (Fit, error) {
 	binding, err := d.Source.Bind(ctx, cache.Definition)
-	if _, unusable := errors.AsType[*source.UnusableError](err); err != nil && !unusable {
+	if err != nil && !source.IsUnusable(err) {
 		return Fit{}, err
 	}
 	if err == nil {

@@ -78,8 +78,8 @@ func (d *Draft) survey(ctx context.Context, src *source.Source, t Table) (Table,
 		return skip("a * in its name would match other tables")
 	}
 	live, err := src.Describe(ctx, t.Name)
-	if unusable, ok := errors.AsType[*source.UnusableError](err); ok {
-		return skip(unusable.Error())
+	if source.IsUnusable(err) {
+		return skip(err.Error())
 	} else if err != nil {
 		return t, err
 	}
@@ -100,12 +100,10 @@ func (d *Draft) survey(ctx context.Context, src *source.Source, t Table) (Table,
 			reason = fault.Message
 			continue
 		}
-		_, err = src.Bind(ctx, parsed.Caches[0].Definition)
-		unusable, ok := errors.AsType[*source.UnusableError](err)
-		if !ok {
+		if _, err = src.Bind(ctx, parsed.Caches[0].Definition); !source.IsUnusable(err) {
 			return t, err
 		}
-		reason = unusable.Error()
+		reason = err.Error()
 	}
 	return skip(reason)
 }
