@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachesync/cachesync/cdc/internal/rows"
 	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/impact"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/schema"
@@ -59,7 +60,7 @@ func (t *tables) loadCatalog(ctx context.Context) error {
 	if err := t.barrier.passAll(ctx, from.Server); err != nil {
 		return err
 	}
-	if t.catalog, err = impact.Load(ctx, t.Source, t.watch.definitions()); err != nil {
+	if t.catalog, err = impact.Load(ctx, t.Source, config.Definitions(t.Term.Caches)); err != nil {
 		return err
 	}
 	to, err := t.Source.Sample(ctx)
@@ -98,7 +99,7 @@ func (t *tables) find(ctx context.Context, tableMap []byte) (*table, error) {
 }
 
 func (t *tables) describe(ctx context.Context, tableMap []byte) (*table, error) {
-	_, name, err := rows.Identify(tableMap)
+	name, err := rows.Identify(tableMap)
 	if err != nil {
 		return nil, &UnreadableError{"the binlog has a damaged table map: " + err.Error()}
 	}

@@ -60,14 +60,6 @@ func (w Watch) images(table schema.TableName, whole bool) (before, after func(co
 	return isKey, after
 }
 
-func (w Watch) definitions() []config.Definition {
-	definitions := make([]config.Definition, len(w.term.Caches))
-	for i, cache := range w.term.Caches {
-		definitions[i] = cache.Definition
-	}
-	return definitions
-}
-
 func (w Watch) names() []string {
 	names := make([]string, len(w.term.Caches))
 	for i, cache := range w.term.Caches {

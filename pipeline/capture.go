@@ -47,9 +47,9 @@ func (c *capture) run(ctx context.Context, r route) error {
 	if r.partitions == 0 {
 		c.publishHistory(ctx, r.store)
 	}
-	c.ready()
 	c.Stats.Capturing.Store(true)
 	defer c.Stats.Capturing.Store(false)
+	c.ready()
 
 	options := cdc.Options{
 		Name: c.Config.Name, MySQL: c.Config.MySQL, Source: c.Source, Server: start.server, Term: start.Term, From: start.Checkpoint,

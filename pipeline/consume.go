@@ -30,9 +30,9 @@ const (
 func (p *Pipeline) RunApply(ctx context.Context, client *broker.Client, ready func()) error {
 	terms := &terms{client: client}
 	return p.InGroup(ctx, client, client.ApplyGroup, client.Changes, func(ctx context.Context, share *broker.Share) error {
-		ready()
 		p.Stats.Partitions.Store(int64(len(share.Committed)))
 		defer p.Stats.Partitions.Store(0)
+		ready()
 
 		group, ctx := errgroup.WithContext(ctx)
 		consumers := make([]*consumer, 0, len(share.Committed))

@@ -67,10 +67,14 @@ func (p *Pipeline) InGroup(ctx context.Context, client *broker.Client, group, to
 		if _, err := client.EnsureTopics(ctx); err != nil {
 			return err
 		}
-		return member.Join(ctx, func(ctx context.Context, share *broker.Share) error {
+		err := member.Join(ctx, func(ctx context.Context, share *broker.Share) error {
 			job.Working()
 			return work(ctx, share)
 		})
+		if errors.Is(err, broker.ErrReplaced) {
+			return health.Restart{Reason: "the group took this daemon for dead"}
+		}
+		return err
 	})
 }
 

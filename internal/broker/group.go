@@ -18,6 +18,9 @@ const (
 	leaveTimeout   = 2 * time.Second
 )
 
+// ErrReplaced says that a group has gone on without a member, which may join again.
+var ErrReplaced error = kafka.UnknownMemberId
+
 // Share is what a group has given one member, until its next rebalance.
 type Share struct {
 	// Committed has the group's offset for each of the member's partitions, or a negative number if it has none.

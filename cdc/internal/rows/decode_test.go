@@ -85,7 +85,7 @@ func TestTableMapWithoutNames(t *testing.T) {
 	if _, err := NewTable(tableMap, f.Server.MariaDB, nil, everything, everything); !errors.Is(err, errNoMetadata) {
 		t.Errorf("got %v, want errNoMetadata", err)
 	}
-	_, name, err := Identify(tableMap)
+	name, err := Identify(tableMap)
 	testserver.Must(t, err)
 	if want := (schema.TableName{DB: f.Name, Name: "t"}); name != want {
 		t.Errorf("identified %s, want %s", name, want)

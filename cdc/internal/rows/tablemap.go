@@ -17,24 +17,23 @@ var errBadTableMap = errors.New("malformed table map")
 // maxColumns is the most that any server lets a table have.
 const maxColumns = 4096
 
-// Identify returns the id and the name in the body of a table map event.
-func Identify(tableMap []byte) (uint64, schema.TableName, error) {
+// Identify returns the name in the body of a table map event.
+func Identify(tableMap []byte) (schema.TableName, error) {
 	r := reader{data: tableMap}
-	id, name := readIdentity(&r)
+	name := readName(&r)
 	if r.failed {
-		return 0, schema.TableName{}, errBadTableMap
+		return schema.TableName{}, errBadTableMap
 	}
-	return id, name, nil
+	return name, nil
 }
 
-func readIdentity(r *reader) (uint64, schema.TableName) {
-	id := r.fixed(6)
-	r.take(2) // flags
+func readName(r *reader) schema.TableName {
+	r.take(8) // the table's id, and flags
 	db := r.take(r.fixed(1))
 	r.take(1)
 	name := r.take(r.fixed(1))
 	r.take(1)
-	return id, schema.TableName{DB: string(db), Name: string(name)}
+	return schema.TableName{DB: string(db), Name: string(name)}
 }
 
 // mapped is a column as the table map describes it.
@@ -53,7 +52,7 @@ type mapped struct {
 // MariaDB's COMPRESSED columns, and the character sets after a VECTOR.
 func parseTableMap(body []byte, mariaDB bool) (schema.TableName, []mapped, error) {
 	r := reader{data: body}
-	_, name := readIdentity(&r)
+	name := readName(&r)
 	codes := r.counted()
 	sizes := reader{data: r.counted()}
 	r.bitmap(len(codes)) // which columns may be NULL
