@@ -57,7 +57,7 @@ func (c *capture) run(ctx context.Context, r route) error {
 	}
 	queued := queuedDeliveries
 	if r.partitions > 0 { // there, a mark costs a record and a batch in every partition
-		options.Whole, options.MarkGap, options.MarkChanges, queued = true, 20*time.Millisecond, false, roundDeliveries
+		options.Whole, options.MarkGap, options.MarkChanges, queued = true, loneMarkGap/2, false, roundDeliveries
 	}
 	saver := &saver{store: r.store, saved: start.Checkpoint}
 	deliveries := make(chan delivery, queued)

@@ -7,15 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/segmentio/kafka-go"
-
 	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/checkpoint/kafkastore"
 	"github.com/cachesync/cachesync/internal/broker"
 	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/pace"
-	"github.com/cachesync/cachesync/schema"
 )
 
 const (
@@ -85,86 +82,53 @@ type publisher struct {
 	client  *broker.Client
 	job     *health.Job
 	watch   cdc.Watch
-	outlets []outlet
-	numbers []int // of the partitions, for the balancer
-	keys    schema.Arena
-}
-
-// outlet is one partition's side of the publisher.
-type outlet struct {
-	last  checkpoint.Place // of the last record that was queued
-	queue []outgoing
-}
-
-type outgoing struct {
-	change  *cdc.Change
-	key     []byte
-	follows checkpoint.Place
+	outlets *outlets
 }
 
 func newPublisher(client *broker.Client, term *checkpoint.Term, job *health.Job) *publisher {
-	p := &publisher{client: client, job: job, watch: cdc.NewWatch(term), outlets: make([]outlet, term.Partitions)}
-	for i := range term.Partitions {
-		p.numbers = append(p.numbers, i)
-	}
-	return p
+	return &publisher{client: client, job: job, watch: cdc.NewWatch(term), outlets: newOutlets(term.Partitions)}
 }
 
 func (p *publisher) run(ctx context.Context, deliveries <-chan delivery, delivered func(checkpoint.Checkpoint)) error {
-	for d := range deliveries {
-		mark, size := p.queue(d.changes, nil)
-		for len(deliveries) > 0 && size < roundBytes {
-			var more int
-			mark, more = p.queue((<-deliveries).changes, mark)
-			size += more
+	var due <-chan time.Time // of the next mark that goes alone
+	for open := true; open; {
+		var d delivery
+		select {
+		case d, open = <-deliveries:
+		case <-due:
 		}
-		failures := make([]error, len(p.outlets))
-		var round sync.WaitGroup
-		for i := range p.outlets {
-			if len(p.outlets[i].queue) > 0 {
-				round.Go(func() { failures[i] = p.flush(ctx, i) })
-			}
+		for size := p.outlets.add(d.changes); len(deliveries) > 0 && size < roundBytes; {
+			size += p.outlets.add((<-deliveries).changes)
 		}
-		round.Wait()
-		if err := cmp.Or(failures...); err != nil {
+		next := p.outlets.addMarks(time.Now(), !open)
+		if err := p.round(ctx); err != nil {
 			return err
 		}
 		p.job.Working()
-		if mark != nil {
+		if mark := p.outlets.marked(); mark != nil {
 			delivered(*mark)
+		}
+		if due = nil; !next.IsZero() {
+			due = time.After(time.Until(next))
 		}
 	}
 	return nil
 }
 
-// queue gives each change to its partition, and returns the last mark and their size.
-func (p *publisher) queue(changes []cdc.Change, mark *checkpoint.Checkpoint) (*checkpoint.Checkpoint, int) {
-	size := 0
-	for i := range changes {
-		c := &changes[i]
-		size += c.Size()
-		outlets, key := p.outlets, []byte(nil)
-		switch {
-		case c.Kind == cdc.Mark:
-			mark = c.Mark
-		case c.Scope == nil: // else it may concern rows of any partition
-			key = p.keys.Keep(appendKey(p.keys.Room(), c.Image()))
-			n := kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: key}, p.numbers...)
-			outlets = outlets[n : n+1]
-		}
-		for n := range outlets {
-			o := &outlets[n]
-			if c.Follows != (checkpoint.Place{}) {
-				o.last = c.Follows
-			}
-			o.queue, o.last = append(o.queue, outgoing{c, key, o.last}), c.Place
+func (p *publisher) round(ctx context.Context) error {
+	failures := make([]error, len(p.outlets.all))
+	var round sync.WaitGroup
+	for i := range p.outlets.all {
+		if len(p.outlets.all[i].queue) > 0 {
+			round.Go(func() { failures[i] = p.flush(ctx, i) })
 		}
 	}
-	return mark, size
+	round.Wait()
+	return cmp.Or(failures...)
 }
 
 func (p *publisher) flush(ctx context.Context, partition int) error {
-	o := &p.outlets[partition]
+	o := &p.outlets.all[partition]
 	defer func() {
 		clear(o.queue)
 		o.queue = o.queue[:0]

@@ -14,7 +14,7 @@ import (
 const (
 	// sessionTimeout is how long a dead or frozen member keeps its partitions: the least that brokers allow by default.
 	sessionTimeout = 6 * time.Second
-	heartbeat      = 500 * time.Millisecond
+	heartbeat      = time.Second
 	leaveTimeout   = 2 * time.Second
 )
 

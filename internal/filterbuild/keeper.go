@@ -17,6 +17,7 @@ import (
 
 const (
 	lookEvery = 250 * time.Millisecond
+	idleEvery = time.Second // while no cache has a filter
 
 	// grace is how long a replaced filter's shards stay, for readers that have not heard of the new one.
 	grace = 2 * time.Second
@@ -33,15 +34,22 @@ type Keeper struct {
 
 // Run works until the context ends.
 func (k Keeper) Run(ctx context.Context) error {
-	r := &rounds{Keeper: k, histories: map[string]*history{}}
+	r := &rounds{Keeper: k, histories: map[string]*history{}, every: lookEvery}
 	return k.Monitor.Keep(ctx, "filters", func(ctx context.Context, job *health.Job) error {
-		return pace.Every(ctx, lookEvery, func() error { return r.look(ctx, job) })
+		for ctx.Err() == nil {
+			if err := r.look(ctx, job); err != nil {
+				return err
+			}
+			_ = pace.Sleep(ctx, pace.Beat(r.every))
+		}
+		return nil
 	})
 }
 
 // rounds is what a Keeper remembers from one look to the next.
 type rounds struct {
 	Keeper
+	every     time.Duration
 	histories map[string]*history // by cache
 	unused    map[int64]time.Time // since when each filter has been seen not to serve
 }
@@ -67,11 +75,13 @@ func (r *rounds) look(ctx context.Context, job *health.Job) error {
 		return err
 	}
 	var failures error
+	r.every = idleEvery
 	for i := range state.Term.Caches {
 		cache := &state.Term.Caches[i]
 		if cache.Filter == nil {
 			continue
 		}
+		r.every = lookEvery
 		h := r.histories[cache.Name]
 		if h == nil {
 			h = new(history)

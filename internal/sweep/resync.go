@@ -1,5 +1,3 @@
-// Package sweep compares caches with MySQL and puts them right, when changes cannot
-// be known row by row. It also does the chores that follow a batch.
 package sweep
 
 import (
@@ -9,88 +7,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/fill"
-	"github.com/cachesync/cachesync/internal/health"
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/schema"
 	"github.com/cachesync/cachesync/sink"
 )
-
-const (
-	// lookEvery is how soon work is noticed that a worker in another process left in Redis.
-	lookEvery = 250 * time.Millisecond
-	// chunksAtOnce lets Redis and MySQL work at the same time. More only adds to the lag of other changes.
-	chunksAtOnce = 2
-)
-
-// Sweeper does the background work that batches leave in Redis. One at a time is
-// enough for a deployment, and two do no harm.
-type Sweeper struct {
-	source  *source.Source
-	sink    *sink.Sink
-	monitor *health.Monitor
-
-	causesLeft, choresLeft chan struct{}
-	auditors               []*auditor
-
-	Sweeps, Removed atomic.Int64 // caches swept, and keys that this deleted or replaced
-}
-
-// New returns a sweeper.
-func New(src *source.Source, redis *sink.Sink, monitor *health.Monitor) *Sweeper {
-	return &Sweeper{source: src, sink: redis, monitor: monitor, causesLeft: make(chan struct{}, 1), choresLeft: make(chan struct{}, 1)}
-}
-
-// Wake says that a batch has just left causes or keys to reload.
-func (s *Sweeper) Wake(causes, reloads bool) {
-	for signal, wanted := range map[chan struct{}]bool{s.causesLeft: causes, s.choresLeft: reloads} {
-		if wanted {
-			select {
-			case signal <- struct{}{}:
-			default:
-			}
-		}
-	}
-}
-
-// Run works until the context ends.
-func (s *Sweeper) Run(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	keep := func(name string, wake <-chan struct{}, work func(context.Context) (more bool, err error)) {
-		group.Go(func() error {
-			return s.monitor.Keep(ctx, name, func(ctx context.Context, job *health.Job) error {
-				for ctx.Err() == nil {
-					more, err := work(ctx)
-					if err != nil {
-						return err
-					}
-					job.Working()
-					if !more {
-						select {
-						case <-wake:
-						case <-time.After(pace.Beat(lookEvery)):
-						case <-ctx.Done():
-						}
-					}
-				}
-				return nil
-			})
-		})
-	}
-	keep("resync", s.causesLeft, s.resync)
-	keep("reload", s.choresLeft, newReloader(s).reload)
-	keep("delete again", nil, s.deleteAgain)
-	if len(s.auditors) > 0 {
-		defer s.forgetWrong()
-		keep("audit", nil, s.audit)
-	}
-	return group.Wait()
-}
 
 // target is a cache that is being swept.
 type target struct {
@@ -119,8 +43,12 @@ func (t *target) owns(key string) bool {
 
 // resync sweeps every cache that has a cause, in one pass over Redis's keys.
 func (s *Sweeper) resync(ctx context.Context) (more bool, err error) {
-	if state, err := s.sink.State(ctx); err != nil || len(state.Causes()) == 0 {
+	state, err := s.sink.State(ctx)
+	if err != nil {
 		return false, err
+	}
+	if s.term.Store(state.Term); len(state.Causes()) == 0 {
+		return false, nil
 	}
 	started := time.Now()
 	pass, err := s.sink.OpenPass(ctx)
@@ -128,7 +56,7 @@ func (s *Sweeper) resync(ctx context.Context) (more bool, err error) {
 		return false, err
 	}
 	defer pass.Close()
-	state, err := s.sink.State(ctx) // again, as only what the pass has seen from its start may be called swept
+	state, err = s.sink.State(ctx) // again, as only what the pass has seen from its start may be called swept
 	if err != nil {
 		return false, err
 	}
