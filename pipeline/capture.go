@@ -55,12 +55,11 @@ func (c *capture) run(ctx context.Context, r route) error {
 		Name: c.Config.Name, MySQL: c.Config.MySQL, Source: c.Source, Server: start.server, Term: start.Term, From: start.Checkpoint,
 		Tick: c.tick(), MarkGap: 2 * time.Millisecond, MarkChanges: true,
 	}
-	queued := queuedDeliveries
 	if r.partitions > 0 { // there, a mark costs a record and a batch in every partition
-		options.Whole, options.MarkGap, options.MarkChanges, queued = true, loneMarkGap/2, false, roundDeliveries
+		options.Whole, options.MarkGap, options.MarkChanges = true, loneMarkGap/2, false
 	}
 	saver := &saver{store: r.store, saved: start.Checkpoint}
-	deliveries := make(chan delivery, queued)
+	deliveries := make(chan delivery, queuedDeliveries)
 	var readErr error
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error {

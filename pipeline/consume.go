@@ -117,7 +117,7 @@ func (c *consumer) fetch(ctx context.Context, offset int64, deliveries chan<- de
 			changes = make([]cdc.Change, 0, last+1)
 		}
 		changes, size = append(changes, change), size+change.Size()
-		if len(changes) >= batchChanges || size >= batchBytes {
+		if len(changes) >= batchWork/mostShares || size >= batchBytes/mostShares {
 			return flush()
 		}
 		return nil

@@ -117,6 +117,11 @@ func (p *partition) takeCauses(rightAsOf time.Time) {
 	}
 }
 
+// isFull reports whether the batch so far is as much as Redis should be given at once.
+func (p *partition) isFull() bool {
+	return p.term != nil && p.planner.work*min(p.term.Fences(), mostShares) >= batchWork
+}
+
 // take returns the batch that brings Redis up to what was added, or nil if it is there. Its lookups must have been answered.
 func (p *partition) take() *step {
 	if !p.dirty {

@@ -26,6 +26,7 @@ type Planner struct {
 	questions []*question
 
 	touched []*plan // those with operations, in the order of their first
+	work    int     // what their operations cost Redis, where setting a string is 1
 	causes  []Cause
 	moves   []keyMove
 	arena   schema.Arena
@@ -191,6 +192,7 @@ func (p *Planner) put(plan *plan, key []byte, op sink.Op) {
 	if len(plan.ops) == 0 {
 		p.touched = append(p.touched, plan)
 	}
+	p.work += 1 + len(op.Value.Items)/4
 	plan.index[op.Key] = len(plan.ops)
 	plan.ops = append(plan.ops, op)
 }
@@ -211,7 +213,7 @@ func (p *Planner) TakeOps() []sink.CacheOps {
 		plan.ops = make([]sink.Op, 0, len(plan.ops))
 		clear(plan.index)
 	}
-	p.touched = p.touched[:0]
+	p.touched, p.work = p.touched[:0], 0
 	return caches
 }
 

@@ -16,9 +16,8 @@ import (
 )
 
 const (
-	roundBytes      = 4 << 20
-	roundDeliveries = 16        // that fill a round
-	requestBytes    = 900 << 10 // of changes in memory; compressed, they are well under the brokers' default limit
+	roundBytes   = 4 << 20
+	requestBytes = 900 << 10 // of changes in memory; compressed, they are well under the brokers' default limit
 
 	// produceFor is how long a request is tried again. After that the capture starts
 	// over from its checkpoint, making the topics again if they are gone.

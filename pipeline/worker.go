@@ -16,11 +16,13 @@ import (
 )
 
 const (
-	// A batch is cut at either size. Larger ones save little, and hold up Redis's other clients.
-	batchChanges = 1000
-	batchBytes   = 1 << 20
+	// Redis idles between a partition's batches, and serves nobody else during one. So a backlog is
+	// cut into batches of about 10 ms of its time, or a share of that if several partitions take turns.
+	batchWork  = 4000 // see Planner.work
+	batchBytes = 2 << 20
+	mostShares = 4
 
-	queuedDeliveries = 4
+	queuedDeliveries = 8
 	checkEvery       = time.Second // how often an idle worker looks at its fence
 )
 
@@ -115,7 +117,7 @@ func (w *worker) plan(ctx context.Context, deliveries <-chan delivery, steps cha
 		if open {
 			w.partition.progress.Offset = d.next
 		}
-		if len(deliveries) == 0 || w.partition.changes >= batchChanges || size >= batchBytes {
+		if len(deliveries) == 0 || size >= batchBytes || w.partition.isFull() {
 			size = 0
 			if err := flush(); err != nil || !open {
 				return err
