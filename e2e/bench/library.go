@@ -63,22 +63,26 @@ func library(b *bench) {
 	}
 	shared := openItems(b, e.Node)
 	local := openItems(b, e.NewNode(`caches: {item: {local: {preload: "id > 0"}}}`))
-	medians := b.alternate(bare("go-redis", libraryCallers), typed("redis", libraryCallers, shared),
-		typed("local", libraryCallers, local), bare("go-redis-alone", 1), typed("alone", 1, shared))
+	crowd := bare("go-redis", libraryCallers)
+	for _, goal := range []struct {
+		work          string
+		side, against side
+		ratio         float64
+	}{
+		{"Library, Redis hits, 64 goroutines", typed("redis", libraryCallers, shared), crowd, 3},
+		{"Library, Redis hits, one caller", typed("alone", 1, shared), bare("go-redis-alone", 1), 0.9},
+		{"Library, local hits", typed("local", libraryCallers, local), crowd, 100},
+	} {
+		if !b.wants(goal.side.name) {
+			continue
+		}
+		medians := b.alternate(goal.against, goal.side)
+		ours, theirs := medians[goal.side.name][readsPerSecond], medians[goal.against.name][readsPerSecond]
+		b.atLeast(goal.work, fmt.Sprintf("%.0fk against %.0fk reads/s", ours/1000, theirs/1000), ours/theirs, goal.ratio)
+	}
 	e.WantPresent()
 	if misses := shared.Stats().Misses; misses > 0 {
 		b.Fatalf("%d reads were not hits", misses)
-	}
-	for _, goal := range []struct {
-		work, side, against string
-		ratio               float64
-	}{
-		{"Library, Redis hits, 64 goroutines", "redis", "go-redis", 3},
-		{"Library, Redis hits, one caller", "alone", "go-redis-alone", 0.9},
-		{"Library, local hits", "local", "go-redis", 100},
-	} {
-		ours, theirs := medians[goal.side][readsPerSecond], medians[goal.against][readsPerSecond]
-		b.atLeast(goal.work, fmt.Sprintf("%.0fk against %.0fk reads/s", ours/1000, theirs/1000), ours/theirs, goal.ratio)
 	}
 }
 

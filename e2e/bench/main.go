@@ -32,7 +32,7 @@ var benchmarks = []struct {
 	{"write", "write-behind against the same UPDATEs on durable MySQL; sides: increments, rows, alone", writeBehind},
 	{"write-backlog", "recovering and draining a million writes (10/3 of -rows), once", drainWrites},
 	{"lag", "from commit to Redis at 1,000 a second; sides: direct, kafka", lag},
-	{"library", "typed reads from Redis and from the local tier, against go-redis", library},
+	{"library", "typed reads from Redis and from the local tier, against go-redis; sides: redis, alone, local", library},
 	{"misses", "cold misses through the library, against SELECTs", coldMisses},
 	{"shapes", "catch-up of other tables, formats and servers, at two sizes; sides: items, hash, cluster, 500-tables and more", shapes},
 	{"huge", "one transaction of 5 million rows (50/3 of -rows), once; sides: direct, kafka", hugeTransaction},

@@ -2,6 +2,7 @@ package reader
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -52,7 +53,8 @@ type flights struct {
 	byKey     map[flightKey]*flight
 	queue     []*flight
 	workers   int
-	refetches int // refreshes that are running callers' loaders
+	starting  bool // one of them has yet to take its first batch
+	refetches int  // refreshes that are running callers' loaders
 }
 
 // join returns a key's flight, and whether it is new. The caller holds mu.
@@ -110,10 +112,11 @@ func (c *Cache) refresh(key string) {
 
 // startWorker is called with flights.mu held.
 func (c *Cache) startWorker() {
-	if all := &c.flights; len(all.queue) > 0 && all.workers < c.reader.config.MySQL.MaxLoads {
-		all.workers++
+	if all := &c.flights; len(all.queue) > 0 && !all.starting && all.workers < c.reader.config.MySQL.MaxLoads {
+		all.workers, all.starting = all.workers+1, true
 		c.reader.spawn(func() {
-			for batch := c.takeBatch(); batch != nil; batch = c.takeBatch() {
+			runtime.Gosched() // callers that shared a round trip miss together, and a query costs far more than a key
+			for batch := c.takeBatch(true); batch != nil; batch = c.takeBatch(false) {
 				c.fly(batch)
 			}
 		})
@@ -121,10 +124,11 @@ func (c *Cache) startWorker() {
 }
 
 // takeBatch returns nil, and retires its worker, if nothing is queued.
-func (c *Cache) takeBatch() (batch []*flight) {
+func (c *Cache) takeBatch(first bool) (batch []*flight) {
 	all, now := &c.flights, c.reader.now()
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	all.starting = all.starting && !first
 	for ; len(all.queue) > 0 && len(batch) < loadAtOnce; all.queue[0], all.queue = nil, all.queue[1:] {
 		if f := all.queue[0]; now > f.deadline {
 			f.err = source.ErrBusy
