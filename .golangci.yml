@@ -124,7 +124,7 @@ linters:
           files: ["${config-path}/{cache,buffer}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *pace, *disk, *config, *checkpoint, *health, *local, *source, *sink, *reader, *write,
+          allow: [*schema, *pace, *disk, *config, *checkpoint, *filters, *health, *local, *source, *sink, *reader, *write,
             &cache github.com/cachesync/cachesync/cache,
             &buffer github.com/cachesync/cachesync/buffer]
         binlog:

@@ -195,7 +195,7 @@ func (t *transaction) control(query []byte) (end ending, isControl bool) {
 // hold keeps a step until the transaction ends, or gives up on all of them.
 func (t *transaction) hold(s step) error {
 	if t.overflowed || len(t.held)+len(s.body) > maxHeld {
-		t.release()
+		t.steps, t.overflowed = nil, true // the next transaction is likely to need as much room
 		return nil
 	}
 	t.held = append(t.held, s.body...)

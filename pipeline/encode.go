@@ -89,7 +89,8 @@ func (e *encoder) encode(c *cdc.Change, key []byte, follows checkpoint.Place) br
 }
 
 func (e *encoder) meta(c *cdc.Change, follows checkpoint.Place) []byte {
-	b := append(e.bytes, recordVersion, ' ', byte(c.Kind))
+	b := e.bytes
+	b = append(b, recordVersion, ' ', byte(c.Kind))
 	for _, p := range [...]checkpoint.Place{c.Place, follows} {
 		separator := byte(' ')
 		for _, part := range [...]uint64{p.Term, p.File, p.Offset, p.Ordinal} {

@@ -115,7 +115,7 @@ func runCatchUp(b *bench, e *harness.Env, mode string, check ...string) figures 
 	e.RedisServer.Kill(b)
 	if e.Kafka != nil && e.Kafka.Server != nil {
 		e.Kafka.Kill(b)
-		measured["s broker CPU"] = cpuSeconds(e.Kafka.Process.Wait(b))
+		measured["s broker CPU"] = cpuSeconds(e.Kafka.Wait(b))
 	}
 	return measured
 }
@@ -136,7 +136,7 @@ func redisCPU(t testserver.T, e *harness.Env) (seconds float64) {
 		servers = e.Cluster.Nodes
 	}
 	for _, server := range servers {
-		seconds += cpuTime(t, server.Process.PID()).Seconds()
+		seconds += cpuTime(t, server.PID()).Seconds()
 	}
 	return seconds
 }

@@ -46,7 +46,7 @@ func warmSide(name string, db *testserver.Database, rows int) side {
 		e := deployItems(t, db, "invalidate", false)
 		e.Start()
 		e.Wait()
-		command, idle, idleMySQL, began := e.Command("warm", "item"), redisCPU(t, e), cpuTime(t, db.Server.Process.PID()), time.Now()
+		command, idle, idleMySQL, began := e.Command("warm", "item"), redisCPU(t, e), cpuTime(t, db.Server.PID()), time.Now()
 		testserver.Must(t, command.Start())
 		peak := make(chan float64, 1)
 		go func() { peak <- watchPeak(command.Process.Pid) }()
@@ -59,7 +59,7 @@ func warmSide(name string, db *testserver.Database, rows int) side {
 			rowTime:              perRow(took.Seconds()),
 			"µs command CPU/row": perRow(cpuSeconds(usage)),
 			"µs Redis CPU/row":   perRow(redisCPU(t, e) - idle),
-			"µs MySQL CPU/row":   perRow((cpuTime(t, db.Server.Process.PID()) - idleMySQL).Seconds()),
+			"µs MySQL CPU/row":   perRow((cpuTime(t, db.Server.PID()) - idleMySQL).Seconds()),
 			peakMemory:           <-peak,
 		}
 		if c := e.Compare(); c.Right != rows || len(c.Wrong)+len(c.Orphans) > 0 {
