@@ -125,3 +125,16 @@ func TestFetchLeavesARowsKeyToTheRow(t *testing.T) {
 	a.want(2, "Bob")
 	e.WantPresent()
 }
+
+// No change names the key, and the sweep finds no value at it. Only voiding the lease stops the fill.
+func TestAResyncOvertakesAFill(t *testing.T) {
+	e := start(t, "", harness.Setup{Caches: pageCache})
+	a, g := open(t, e.Node), &greeter{e: e}
+	g.after = func() {
+		e.SQL("CREATE TABLE fresh LIKE users; INSERT INTO fresh VALUES (1, 'Eve'); RENAME TABLE users TO former, fresh TO users")
+		e.Wait()
+	}
+	g.want(a, "Hello Ada")
+	g.after = nil
+	g.want(a, "Hello Eve")
+}
