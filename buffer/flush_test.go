@@ -26,7 +26,7 @@ func TestOnlyTheRefusedWriteIsParked(t *testing.T) {
 		`SET item:3 {"sku":"a","stock":7}`, "0",
 		`SET item:4 {"sku":"b"}`, "0",
 	)
-	f.wantFlushed(allItems, "1:a:0 2:c:3 4:b:0", "item:2 Duplicate", "item:2 onstraint", "item:3 Duplicate")
+	f.wantFlushed(allItems, "1:a:0 2:c:3 4:b:0", "item:2 Duplicate", "item:2 constraint", "item:3 Duplicate")
 	if n := f.redis.Client.Exists(t.Context(), "item:2", "item:3").Val(); n != 0 {
 		t.Errorf("Redis still has %d refused values", n)
 	}

@@ -179,7 +179,7 @@ func (f *fixture) wantFlushed(query, want string, parked ...string) {
 		f.t.Fatalf("%d parked: %+v, want %q", status.Parked, all, parked)
 	}
 	for i, p := range all {
-		if key, reason, _ := strings.Cut(parked[i], " "); p.Key != key || !strings.Contains(p.Reason, reason) {
+		if key, reason, _ := strings.Cut(parked[i], " "); p.Key != key || !strings.Contains(strings.ToLower(p.Reason), strings.ToLower(reason)) {
 			f.t.Fatalf("parked: %+v, want %s", p, parked[i])
 		}
 	}

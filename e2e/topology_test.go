@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,6 +54,16 @@ func moveSlot(t *testing.T, cluster *testserver.Cluster, slot int, from, to *tes
 	for _, node := range append([]*testserver.Redis{to, from}, cluster.Nodes[:3]...) {
 		testserver.Must(t, node.Client.Do(ctx, "cluster", "setslot", slot, "node", id(to)).Err())
 	}
+	// Replicas hear of it only by gossip, and one that is promoted sooner would leave the slot with its dead master.
+	for _, node := range cluster.Nodes {
+		testserver.Eventually(t, "every node to know the slot's master", func() error {
+			ranges, err := node.Client.ClusterSlots(ctx).Result() //nolint:staticcheck // It is what cluster clients ask.
+			if !slices.ContainsFunc(ranges, func(r redis.ClusterSlot) bool { return r.Start <= slot && slot <= r.End && r.Nodes[0].ID == id(to) }) {
+				return errors.Join(err, errors.New(node.Addr+" does not"))
+			}
+			return nil
+		})
+	}
 }
 
 func TestClusterReshardsAndFailsOver(t *testing.T) {
@@ -79,10 +90,15 @@ func TestClusterReshardsAndFailsOver(t *testing.T) {
 	detachReplica(t, nodes[0], nodes[3])
 	load.Await(40)
 	e.Wait()
+	dead := nodes[0].Client.ClusterMyID(ctx).Val()
 	nodes[0].Kill(t)
 	testserver.Must(t, nodes[3].Client.Do(ctx, "cluster", "failover", "takeover").Err())
 	load.Await(20)
 	load.Stop()
+	e.Run("doctor") // It visits each master, and Redis 7.0 goes on calling the dead one a master.
+	for _, node := range nodes[1:] {
+		testserver.Must(t, node.Client.ClusterForget(ctx, dead).Err())
+	}
 	e.Eventually("the test's client to find the new master", func() error {
 		e.Cluster.Client.ReloadState(ctx)
 		return e.Cluster.Client.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error { return master.Ping(ctx).Err() })

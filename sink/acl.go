@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -97,11 +96,8 @@ func (s *Sink) Denied(ctx context.Context, needs Needs) (denied []string, err er
 		name, _, _ := strings.Cut(p.trial, " ")
 		try(strings.ToUpper(name), trial)
 	}
-	var mu sync.Mutex
-	err = s.eachMaster(ctx, func(ctx context.Context, client *redis.Client) error {
+	err = s.eachMaster(ctx, func(client *redis.Client) error {
 		numbers, err := client.Eval(ctx, deniedScript, nil, args...).Int64Slice()
-		mu.Lock()
-		defer mu.Unlock()
 		for _, n := range numbers {
 			if !slices.Contains(denied, names[n]) {
 				denied = append(denied, names[n])
@@ -109,5 +105,5 @@ func (s *Sink) Denied(ctx context.Context, needs Needs) (denied []string, err er
 		}
 		return err
 	})
-	return denied, explain(err)
+	return denied, err
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -24,9 +23,8 @@ type Server struct {
 
 // Servers describes every master.
 func (s *Sink) Servers(ctx context.Context) ([]Server, error) {
-	var mu sync.Mutex
 	var servers []Server
-	err := s.eachMaster(ctx, func(ctx context.Context, client *redis.Client) error {
+	err := s.eachMaster(ctx, func(client *redis.Client) error {
 		text, err := client.Info(ctx).Result()
 		info := map[string]string{}
 		for line := range strings.Lines(text) {
@@ -42,23 +40,32 @@ func (s *Sink) Servers(ctx context.Context) ([]Server, error) {
 		if s.cluster != nil {
 			server.Addr = client.Options().Addr
 		}
-		mu.Lock()
-		defer mu.Unlock()
 		servers = append(servers, server)
 		return err
 	})
 	if err != nil {
-		return nil, explain(err)
+		return nil, err
 	}
 	slices.SortFunc(servers, func(a, b Server) int { return cmp.Compare(a.Addr, b.Addr) })
 	return servers, nil
 }
 
-func (s *Sink) eachMaster(ctx context.Context, do func(context.Context, *redis.Client) error) error {
-	if s.cluster == nil {
-		return do(ctx, s.single)
+// eachMaster visits those that hold slots. go-redis would also visit a dead one that has been replaced.
+func (s *Sink) eachMaster(ctx context.Context, do func(*redis.Client) error) error {
+	masters, err := s.masters(ctx, 0)
+	if err != nil {
+		return err
 	}
-	return s.cluster.ForEachMaster(ctx, do)
+	for _, anchor := range masters.anchors {
+		client, err := s.master(ctx, anchor)
+		if err == nil {
+			err = do(client)
+		}
+		if err != nil {
+			return explain(err)
+		}
+	}
+	return nil
 }
 
 // IsDenied reports whether the user's ACL refused a command.

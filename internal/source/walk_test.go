@@ -32,7 +32,7 @@ func TestWalkMeetsEveryRowOnceAndSeeks(t *testing.T) {
 		{"VARCHAR(20)", "CONCAT(ELT(n % 4 + 1, 'a', 'B', 'é', ''''), n DIV 9)"},
 		{"CHAR(9) CHARSET latin1", "CONCAT(ELT(n % 3 + 1, 'z', 'Å', 'b'), n DIV 9)"},
 		{"VARCHAR(9) CHARSET cp932", "CONVERT(ELT(n % 3 + 1, x'81e0', x'8790', x'8791') USING cp932)"}, // the first two are both U+2252
-		{"VARBINARY(16)", "UNHEX(MD5(n DIV 3))"},
+		{"VARBINARY(16)", "UNHEX(LEFT(SHA2(n DIV 3, 256), 32))"},
 		{"DECIMAL(30,2)", "1000000000000000000000 + n DIV 3 / 100"},
 		{"FLOAT", "n DIV 3 / 10"},
 		{"TIMESTAMP(3)", "'2027-01-01' + INTERVAL n DIV 3 * 1000 MICROSECOND"},

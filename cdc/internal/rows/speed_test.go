@@ -24,11 +24,11 @@ var workloads = []workload{
 	{
 		name: "60-columns", rows: 100,
 		columns: listOf(29, "i$n BIGINT, s$n VARCHAR(40)"),
-		values:  strings.Repeat(", $n * 7, LEFT(MD5($n), 16)", 29)[1:],
+		values:  strings.Repeat(", $n * 7, LEFT(LEFT(SHA2($n, 256), 32), 16)", 29)[1:],
 	},
 	{
 		name: "20-KB-json", rows: 10, columns: "document JSON",
-		values: `CONCAT('[', REPEAT(CONCAT('{"id":$n,"hash":"', MD5($n), '","ok":true},'), 320), '0]')`,
+		values: `CONCAT('[', REPEAT(CONCAT('{"id":$n,"hash":"', LEFT(SHA2($n, 256), 32), '","ok":true},'), 320), '0]')`,
 	},
 }
 
