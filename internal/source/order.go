@@ -127,11 +127,14 @@ func (w *walk) bound(cursor Cursor, upper bool) (condition string, args []any, o
 func (s step) beyond(value any, below bool) (condition string, args []any) {
 	name := schema.Quote(s.column.Name)
 	if number, ok := value.(uint64); ok && s.column.DataType == "enum" { // an index finds an ENUM by equality alone
-		numbers := []string{"NULL"}
+		var numbers []string
 		for n := range uint64(len(s.column.Labels)) + 1 {
 			if n != number && n < number == below {
 				numbers = append(numbers, strconv.FormatUint(n, 10))
 			}
+		}
+		if numbers == nil {
+			return "FALSE", nil
 		}
 		return name + " IN (" + strings.Join(numbers, ", ") + ")", nil
 	}

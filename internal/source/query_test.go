@@ -130,7 +130,7 @@ func TestQueryRefusals(t *testing.T) {
 		{query: "SELECT s FROM scored, popular", dependsOn: posts + ", votes: " + byPost},
 		{query: "WITH w AS (SELECT title AS votes FROM posts authors) SELECT votes FROM w"},
 		{query: "SELECT id FROM popular", dependsOn: "popular: all", want: "is a view"},
-		{query: "SELECT id FROM recent", want: "uses NOW()"},
+		{query: "SELECT id FROM recent", want: "(), so its result can change"},
 		{query: "SELECT id FROM posts ORDER BY RAND()", more: "ttl: never", want: "uses RAND()"},
 		{query: "SELECT id FROM recent", more: "ttl: 1m"},
 		{query: "SELECT id FROM posts WHERE id = :di", want: ":di, which is not a field"},
