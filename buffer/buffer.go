@@ -73,7 +73,7 @@ type Buffer struct {
 	meta   meta
 	end    uint64 // the offset after the last entry
 	start  uint64 // that of the first one that is not settled
-	parked struct{ count, bytes uint64 }
+	parked tally
 	broken error // a write to the store failed, so what it holds is known only after a restart
 
 	serving              atomic.Bool  // it is the owner, and takes writes. It is cleared during no turn
@@ -99,7 +99,7 @@ func open(options Options, storage *pebble.Options) (*Buffer, error) {
 		return nil, err
 	}
 	if b.meta, b.end, err = b.store.recover(b.Config.Name); err == nil {
-		err = errors.Join(b.measure(), b.countParked(0, b.meta.Flushed), b.checkDisk())
+		err = errors.Join(b.measure(), b.recountParked(), b.checkDisk())
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store %s: %w", Dir(b.Config), err), b.Close())

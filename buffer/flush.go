@@ -204,7 +204,7 @@ func (b *Buffer) advance(sequence uint64) error {
 	})
 	if sequence < m.Flushed {
 		b.forget()
-		return errors.Join(err, b.measure(), b.countParked(0, sequence))
+		return errors.Join(err, b.measure(), b.recountParked())
 	}
-	return errors.Join(err, b.countParked(m.Flushed, sequence))
+	return errors.Join(err, b.addParked(m.Flushed, sequence))
 }

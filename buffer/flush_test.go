@@ -212,25 +212,42 @@ func TestARetryThatAFailoverLostIsParkedAgain(t *testing.T) {
 	f := setUp(t, shop, itemCache)
 	f.want("HSET item:1 sku b", "0", `SET item:3 {"sku":"a"}`, "0")
 	f.wantFlushed(allItems, "1:a:0 2:b:0", "item:1 Duplicate", "item:3 Duplicate")
-	retry := func(id uint64) {
-		t.Helper()
-		if reason, err := f.Retry(t.Context(), id); reason != "" || err != nil {
-			t.Fatal(reason, err)
-		}
-	}
 	f.sql("UPDATE items SET sku = 'c' WHERE id = 2")
-	retry(1)
-	retry(2)
+	f.retry(1)
+	f.retry(2)
 	f.wantFlushed(allItems, "1:b:0 2:c:0 3:a:0")
 
-	// What a replica that has only the first retry looks like.
-	second := write.ReceiptOf("2", f.snapshot().ID)
 	f.db.Run(t, "DELETE FROM items WHERE id = 3")
-	f.db.Run(t, "DELETE FROM cachesync.once WHERE receipt = ?", second[:])
-	unlock, _ := f.lock(t.Context())
-	testserver.Must(t, f.update(pebble.Sync, func(m *meta) { m.Server = "another" }))
-	unlock()
+	f.loseRetry(2)
 	f.wantFlushed(allItems, "1:b:0 2:c:0", "item:3 failover")
-	retry(2)
+	f.retry(2)
 	f.wantFlushed(allItems, "1:b:0 2:c:0 3:a:0")
+}
+
+func TestParkingTheFirstWriteAgainKeepsTheCount(t *testing.T) {
+	f := setUp(t, shop, itemCache)
+	f.want("HSET item:1 sku b", "0", `SET item:3 {"sku":"a"}`, "0")
+	f.flush()
+	f.sql("UPDATE items SET sku = 'c' WHERE id = 2")
+	f.retry(1)
+	f.sql("UPDATE items SET sku = 'a' WHERE id = 1")
+	f.loseRetry(1)
+	f.wantFlushed(allItems, "1:a:0 2:c:0", "item:1 failover", "item:3 Duplicate")
+}
+
+func (f *fixture) retry(id uint64) {
+	f.t.Helper()
+	if reason, err := f.Retry(f.t.Context(), id); reason != "" || err != nil {
+		f.t.Fatal(reason, err)
+	}
+}
+
+// loseRetry makes MySQL look like a promoted replica that lacks the receipt of a retry.
+func (f *fixture) loseRetry(id uint64) {
+	f.t.Helper()
+	receipt := write.ReceiptOf(fmt.Sprint(id), f.snapshot().ID)
+	f.db.Run(f.t, "DELETE FROM cachesync.once WHERE receipt = ?", receipt[:])
+	unlock, _ := f.lock(f.t.Context())
+	defer unlock()
+	testserver.Must(f.t, f.update(pebble.Sync, func(m *meta) { m.Server = "another" }))
 }

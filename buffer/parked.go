@@ -58,26 +58,39 @@ func (b *Buffer) eachNoted(kind byte, after, through uint64, visit func(e *entry
 	})
 }
 
-// countParked adds the parked writes in (after, through] to the count, or from 0 counts anew.
-// It withdraws them from the rows that are remembered.
-func (b *Buffer) countParked(after, through uint64) error {
-	var count, bytes uint64
-	err := b.eachNoted(parkedRecord, after, through, func(e *entry, _ string, size int) bool {
-		count, bytes = count+1, bytes+uint64(size)
+// tally is how many writes are parked, and the bytes of their records.
+type tally struct{ count, bytes uint64 }
+
+// noticeParked tallies the parked writes in (after, through], and withdraws them from the rows that are remembered.
+func (b *Buffer) noticeParked(after, through uint64) (found tally, err error) {
+	err = b.eachNoted(parkedRecord, after, through, func(e *entry, _ string, size int) bool {
+		found = tally{found.count + 1, found.bytes + uint64(size)}
 		if b.rows.remembers(e.Key) {
 			b.forget(e.Key)
 		}
 		return true
 	})
-	if count > 0 {
-		b.Log.Warn("writes are parked; see `cachesync buffer parked`", "writes", count)
+	if found.count > 0 {
+		b.Log.Warn("writes are parked; see `cachesync buffer parked`", "writes", found.count)
 	}
+	return found, err
+}
+
+// addParked counts the parked writes in (after, through], which must not have been counted yet.
+func (b *Buffer) addParked(after, through uint64) error {
+	found, err := b.noticeParked(after, through)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if after == 0 {
-		b.parked.count, b.parked.bytes = 0, 0
-	}
-	b.parked.count, b.parked.bytes = b.parked.count+count, b.parked.bytes+bytes
+	b.parked = tally{b.parked.count + found.count, b.parked.bytes + found.bytes}
+	return err
+}
+
+// recountParked counts every parked write anew.
+func (b *Buffer) recountParked() error {
+	found, err := b.noticeParked(0, b.snapshot().Flushed)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.parked = found
 	return err
 }
 

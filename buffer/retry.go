@@ -88,7 +88,7 @@ func (b *Buffer) reviewRetry(ctx context.Context, e *entry, receipt write.Receip
 		return err
 	}
 	if lost {
-		return b.countParked(e.sequence-1, e.sequence)
+		return b.addParked(e.sequence-1, e.sequence)
 	}
 	_ = write.Forget(ctx, b.Source, b.Config.Name, receipt) // one that stays does no harm
 	return nil
