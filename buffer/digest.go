@@ -47,11 +47,7 @@ func (d *digests) mayHold(segment, hash uint64) bool {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	digest := d.bySegment[segment]
-	if digest == nil {
-		return true
-	}
-	spot := digest.Layout.Locate(filters.Hash(hash))
-	return !digest.Layout.Denies(digest.Block(spot), spot)
+	return digest == nil || digest.MayHold(filters.Hash(hash))
 }
 
 func (d *digests) dropBefore(segment uint64) {

@@ -12,11 +12,6 @@ import (
 
 var kinds = []Kind{Bloom, Cuckoo}
 
-func (t *Table) denies(h Hash) bool {
-	spot := t.Layout.Locate(h)
-	return t.Layout.Denies(t.Block(spot), spot)
-}
-
 func drawLayout(t *rapid.T, mostBlocks int) Layout {
 	l := Layout{Kind: rapid.SampledFrom(kinds).Draw(t, "kind"), Blocks: rapid.IntRange(1, mostBlocks).Draw(t, "blocks"), Seed: rapid.Uint64().Draw(t, "seed")}
 	l.Bits = rapid.IntRange(l.bitsRange()).Draw(t, "bits")
@@ -32,7 +27,7 @@ func TestAnAddedKeyIsNeverDeniedHoweverFullTheFilter(t *testing.T) {
 			keys[i] = Hash(i % distinct)
 			table.Add(keys[i])
 		}
-		if i := slices.IndexFunc(keys, table.denies); i >= 0 {
+		if i := slices.IndexFunc(keys, func(h Hash) bool { return !table.MayHold(h) }); i >= 0 {
 			t.Fatalf("%+v denies key %d", table.Layout, i)
 		}
 	})
@@ -56,7 +51,7 @@ func TestOnlyACompleteBlockDenies(t *testing.T) {
 	for _, kind := range kinds {
 		l := NewLayout(kind, 0.001, 100, 0)
 		spot := l.Locate(1)
-		empty := NewTable(l).Block(spot)
+		empty := NewTable(l).block(spot)
 		if !l.Denies(empty, spot) {
 			t.Errorf("an empty %s filter lets a key through", kind)
 		}
@@ -78,7 +73,7 @@ func TestAtCapacityTheErrorRateHoldsAndIsMeasured(t *testing.T) {
 			}
 			passed, overflowed := 0.0, 0
 			for i := range probes {
-				if !table.denies(Hash(i)) {
+				if table.MayHold(Hash(i)) {
 					passed++
 				}
 			}

@@ -22,21 +22,26 @@ func NewTable(l Layout) *Table {
 	return t
 }
 
-// Block returns the bytes at a spot.
-func (t *Table) Block(spot Spot) []byte {
+func (t *Table) block(spot Spot) []byte {
 	return t.Shards[spot.Shard][spot.Offset:][:t.Layout.BlockSize()]
 }
 
 // Add adds a key.
 func (t *Table) Add(h Hash) {
 	spot := t.Layout.Locate(h)
-	switch block := t.Block(spot); {
+	switch block := t.block(spot); {
 	case t.Layout.Kind == Bloom:
 		t.Layout.bloomAdd(block, spot)
 	case block[0] != Overflowed && !t.Layout.cuckooAdd(block, spot):
 		block[0] = Overflowed
 		t.Shards[spot.Shard][OverflowedAt]++
 	}
+}
+
+// MayHold is true for every key that was added, and for a few others.
+func (t *Table) MayHold(h Hash) bool {
+	spot := t.Layout.Locate(h)
+	return !t.Layout.Denies(t.block(spot), spot)
 }
 
 // Measure estimates, from some whole shards, how many keys the filter holds and what

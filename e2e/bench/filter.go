@@ -21,7 +21,7 @@ func filterLayouts(b *bench) {
 			table := filters.NewTable(filters.NewLayout(kind, defaultErrorRate, uint64(keys), 1))
 			passing := func(first, count int) (passed int) {
 				for id := first; id < first+count; id++ {
-					if spot := table.Layout.Locate(hash(id)); !table.Layout.Denies(table.Block(spot), spot) {
+					if table.MayHold(hash(id)) {
 						passed++
 					}
 				}
