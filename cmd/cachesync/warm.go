@@ -15,6 +15,7 @@ import (
 	"github.com/cachesync/cachesync/internal/await"
 	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/display"
+	"github.com/cachesync/cachesync/internal/fill"
 	"github.com/cachesync/cachesync/internal/status"
 	"github.com/cachesync/cachesync/internal/warm"
 	"github.com/cachesync/cachesync/sink"
@@ -71,14 +72,13 @@ lately are loaded only if they are missing, so a run that was interrupted goes o
 func (a *app) warm(ctx context.Context, d *deployment.Deployment, cache *config.Cache, options warm.Options) error {
 	host, _ := os.Hostname()
 	name := fmt.Sprintf("%s-command-%d", host, os.Getpid())
-	warmer := warm.New(d, name)
-	workers, err := prepareToWarm(ctx, warmer, cache)
+	workers, err := prepareToWarm(ctx, d, cache)
 	if err != nil {
 		return err
 	}
 	progress := newProgress(os.Stderr, name)
 	options.Shared, options.Progress = workers && d.Broker != nil, progress.show
-	run, err := warmer.Warm(ctx, cache, options)
+	run, err := warm.New(d, name).Warm(ctx, cache, options)
 	if progress.end(); run.ID == "" {
 		return err
 	}
@@ -86,11 +86,11 @@ func (a *app) warm(ctx context.Context, d *deployment.Deployment, cache *config.
 }
 
 // prepareToWarm reports whether any daemon applies changes, and so takes tasks.
-func prepareToWarm(ctx context.Context, w *warm.Warmer, cache *config.Cache) (workers bool, err error) {
-	if err := w.Ping(ctx); err != nil {
+func prepareToWarm(ctx context.Context, d *deployment.Deployment, cache *config.Cache) (workers bool, err error) {
+	if err := d.Ping(ctx); err != nil {
 		return false, err
 	}
-	nodes, err := status.Nodes(ctx, w.Sink)
+	nodes, err := status.Nodes(ctx, d.Sink)
 	if err != nil {
 		return false, err
 	}
@@ -98,9 +98,9 @@ func prepareToWarm(ctx context.Context, w *warm.Warmer, cache *config.Cache) (wo
 	if workers = status.AnyHas(nodes, deployment.Apply); workers {
 		bounded, cancel := context.WithTimeout(ctx, catchUpFor)
 		defer cancel()
-		behind = await.Caches(bounded, w.Source, w.Sink, []*config.Cache{cache})
+		behind = await.Caches(bounded, d.Source, d.Sink, []*config.Cache{cache})
 	}
-	switch err := w.Captured(ctx, cache); {
+	switch err := fill.Captured(ctx, d.Source, d.Sink, &cache.Definition); {
 	case !workers && (errors.Is(err, sink.ErrNoFence) || errors.Is(err, sink.ErrNotCaptured)):
 		return false, fmt.Errorf("the daemon is not running, and has not captured cache %s as it is defined here, so nothing would invalidate "+
 			"the keys that were loaded; start it with `cachesync run`, then warm", cache.Name)

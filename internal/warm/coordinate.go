@@ -13,6 +13,7 @@ import (
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/display"
+	"github.com/cachesync/cachesync/internal/fill"
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/sink"
@@ -106,7 +107,7 @@ func (c *coordinator) keepRecording(ctx context.Context) error {
 }
 
 func (c *coordinator) coordinate(ctx context.Context) error {
-	if err := persist(ctx, func() error { return c.Captured(ctx, c.cache) }); err != nil {
+	if err := persist(ctx, func() error { return fill.Captured(ctx, c.Source, c.Sink, &c.cache.Definition) }); err != nil {
 		return err
 	}
 	p, err := c.plan(ctx, c.cache, &c.Options)

@@ -15,7 +15,6 @@ import (
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/deployment"
-	"github.com/cachesync/cachesync/internal/fill"
 	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/sink"
@@ -50,11 +49,6 @@ func settings(cache *config.Cache) config.Warm {
 		return config.Warm{}
 	}
 	return *cache.Warm
-}
-
-// Captured returns an error unless the stream would invalidate what a run stores.
-func (w *Warmer) Captured(ctx context.Context, cache *config.Cache) error {
-	return fill.Captured(ctx, w.Source, w.Sink, &cache.Definition)
 }
 
 // outage is how long a server may fail before a run does.
