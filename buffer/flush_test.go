@@ -245,7 +245,7 @@ func (f *fixture) retry(id uint64) {
 // loseRetry makes MySQL look like a promoted replica that lacks the receipt of a retry.
 func (f *fixture) loseRetry(id uint64) {
 	f.t.Helper()
-	receipt := write.ReceiptOf(fmt.Sprint(id), f.snapshot().ID)
+	receipt := f.retryReceipt(id)
 	f.db.Run(f.t, "DELETE FROM cachesync.once WHERE receipt = ?", receipt[:])
 	unlock, _ := f.lock(f.t.Context())
 	defer unlock()

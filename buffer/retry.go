@@ -20,7 +20,7 @@ var errNotMade = errors.New("the write was not made")
 // Retry makes a parked write now, straight in MySQL, so that a process that is no longer
 // the owner can too. It returns MySQL's reason if the write stays parked.
 func (b *Buffer) Retry(ctx context.Context, id uint64) (reason string, err error) {
-	receipt := write.ReceiptOf(strconv.FormatUint(id, 10), b.snapshot().ID)
+	receipt := b.retryReceipt(id)
 	return b.resolve(ctx, id, func(e *entry) (string, error) {
 		batch, err := b.catalog.Prepare(ctx, []*write.Change{&e.Change})
 		if err != nil {
@@ -38,9 +38,21 @@ func (b *Buffer) Retry(ctx context.Context, id uint64) (reason string, err error
 			return "", err
 		}
 		_ = b.evict(ctx, []*entry{e}) // failing that, the stream does
-		note := string(receipt[:]) + strconv.FormatInt(time.Now().Unix(), 10)
-		return "", b.store.db.Set(recordKey(retriedRecord, id), noted(e, note), pebble.NoSync) // resolve syncs
+		return "", b.store.db.Set(recordKey(retriedRecord, id), noted(e, retryNote(receipt, time.Now())), pebble.NoSync) // resolve syncs
 	})
+}
+
+func (b *Buffer) retryReceipt(id uint64) write.Receipt {
+	return write.ReceiptOf(strconv.FormatUint(id, 10), b.snapshot().ID)
+}
+
+func retryNote(receipt write.Receipt, made time.Time) string {
+	return string(receipt[:]) + strconv.FormatInt(made.Unix(), 10)
+}
+
+func parseRetryNote(note string) (receipt write.Receipt, made time.Time) {
+	seconds, _ := strconv.ParseInt(note[copy(receipt[:], note):], 10, 64) // a damaged one is reviewed as old
+	return receipt, time.Unix(seconds, 0)
 }
 
 // once calls do unless MySQL has the receipt.
@@ -59,9 +71,8 @@ func (b *Buffer) reviewRetries(ctx context.Context) (err error) {
 		return nil
 	}
 	unread := b.eachNoted(retriedRecord, 0, math.MaxInt64, func(e *entry, note string, _ int) bool {
-		var receipt write.Receipt
-		made, _ := strconv.ParseInt(note[copy(receipt[:], note):], 10, 64)
-		if old := now.Sub(time.Unix(made, 0)) > retainFor; old || all {
+		receipt, made := parseRetryNote(note)
+		if old := now.Sub(made) > retainFor; old || all {
 			err = b.reviewRetry(ctx, e, receipt, old)
 		}
 		return err == nil
