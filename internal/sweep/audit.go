@@ -121,7 +121,7 @@ func (a *auditor) turn(ctx context.Context) (news []Difference, err error) {
 	slices.Sort(suspects)
 	c := confirmer{source: a.source, sink: a.sink, patience: auditPatience}
 	wrong, _, err := c.confirm(ctx, a.cache, slices.Compact(suspects))
-	if err != nil || c.stalled != nil { // a stream that is behind shows as lag
+	if err != nil || c.stalled() != nil { // a stream that is behind shows as lag
 		return nil, err
 	}
 	return a.record(len(keys), wrong), nil

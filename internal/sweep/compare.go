@@ -3,12 +3,17 @@ package sweep
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/schema"
 	"github.com/cachesync/cachesync/sink"
 )
+
+// longestPause is between two loads that the load limit refuses, which it may do at once.
+const longestPause = 50 * time.Millisecond
 
 // Kind says how a key differs from MySQL.
 type Kind string
@@ -52,10 +57,13 @@ func compare(ctx context.Context, redis *sink.Sink, binding *source.Binding, key
 	if err != nil {
 		return nil, err
 	}
-	rows, err := binding.Load(ctx, keys)
-	for errors.Is(err, source.ErrBusy) { // readers have the load limit; background work waits its turn
-		rows, err = binding.Load(ctx, keys)
-	}
+	var rows []schema.Value
+	err = pace.Until(ctx, longestPause, func() (done bool, err error) {
+		if rows, err = binding.Load(ctx, keys); errors.Is(err, source.ErrBusy) { // readers come first
+			return false, nil
+		}
+		return true, err
+	})
 	if err != nil {
 		return nil, err
 	}

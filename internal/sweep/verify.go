@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/deployment"
 	"github.com/cachesync/cachesync/internal/source"
@@ -16,6 +18,7 @@ import (
 
 const (
 	suspectsAtOnce = 1000 // confirming costs a wait for the stream, however many keys share it
+	cachesAtOnce   = 8
 	maxListed      = 1000
 
 	// How long Verify waits for the stream, with and without a daemon.
@@ -58,9 +61,10 @@ type verifier struct {
 	*deployment.Deployment
 	VerifyOptions
 
-	mu        sync.Mutex // guards the confirmer and the verdicts
 	confirmer confirmer
-	verdicts  map[*target]*Verdict
+
+	mu       sync.Mutex // guards the verdicts while keys are being walked
+	verdicts map[*target]*Verdict
 }
 
 // Verify compares every key of some caches with MySQL, in bounded memory. While the stream flows it raises no false alarm.
@@ -81,8 +85,8 @@ func Verify(ctx context.Context, d *deployment.Deployment, options VerifyOptions
 	for _, verdict := range found.Caches {
 		found.OK = found.OK && verdict.Different == verdict.Repaired
 	}
-	if v.confirmer.stalled != nil {
-		found.Stalled = v.confirmer.stalled.Error()
+	if reason := v.confirmer.stalled(); reason != nil {
+		found.Stalled = reason.Error()
 	}
 	return found, nil
 }
@@ -162,11 +166,11 @@ func (v *verifier) run(ctx context.Context, targets []*target) error {
 	if err != nil {
 		return err
 	}
+	if err := v.decideAll(ctx); err != nil {
+		return err
+	}
 	var repaired []*config.Cache
 	for _, verdict := range v.verdicts {
-		if err := v.decide(ctx, verdict); err != nil {
-			return err
-		}
 		if verdict.Repaired > 0 && v.DaemonRunning {
 			repaired = append(repaired, verdict.cache)
 		}
@@ -190,6 +194,16 @@ func (v *verifier) check(ctx context.Context, t *target, keys []string, markedNo
 		return nil
 	}
 	return v.decide(ctx, verdict)
+}
+
+// decideAll takes several caches at once, since nearly all of the time goes in waiting for the one stream.
+func (v *verifier) decideAll(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(cachesAtOnce)
+	for _, verdict := range v.verdicts {
+		group.Go(func() error { return v.decide(ctx, verdict) })
+	}
+	return group.Wait()
 }
 
 // decide confirms a cache's suspects, and repairs them if that was asked for.
