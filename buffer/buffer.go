@@ -62,7 +62,8 @@ type Buffer struct {
 
 	jobs    chan *job
 	stopped chan struct{} // closed once no job will be taken
-	wake    chan struct{} // asks for a round at once
+	hurry   chan struct{} // asks for a flush at once
+	written chan struct{} // ends the sleep of a flusher that had nothing to flush
 
 	turn  sync.Mutex // held through a turn; taken after round
 	rows  rows
@@ -91,7 +92,8 @@ func Open(options Options) (*Buffer, error) { return open(options, &pebble.Optio
 func open(options Options, storage *pebble.Options) (*Buffer, error) {
 	b := &Buffer{
 		Options: options, fs: storage.FS, catalog: write.NewCatalog(options.Source), run: rand.Text(),
-		jobs: make(chan *job, maxTurn), stopped: make(chan struct{}), wake: make(chan struct{}, 1), round: make(chan struct{}, 1),
+		jobs: make(chan *job, maxTurn), stopped: make(chan struct{}),
+		hurry: make(chan struct{}, 1), written: make(chan struct{}, 1), round: make(chan struct{}, 1),
 	}
 	b.rows.init(options.Sink)
 	var err error

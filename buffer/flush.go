@@ -32,45 +32,56 @@ type flusher struct {
 	reviewed time.Time // when retries were last looked at; zero if every one must be
 }
 
-// hurry asks for a flush now.
-func (b *Buffer) hurry() {
+// signal leaves word in a channel that has room for one.
+func signal(c chan<- struct{}) {
 	select {
-	case b.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
 
 func (b *Buffer) keepFlushing(ctx context.Context, job *health.Job, ready func()) error {
 	every := b.Config.Buffer.FlushEvery
-	var due, looked time.Time
+	var due, look time.Time
 	for hurried := false; ; {
 		now, m := time.Now(), b.snapshot()
 		flush := hurried || !now.Before(due)
 		if flush {
 			due = now.Add(every)
 		}
-		if flush && m.Flushed < m.Last || !b.serving.Load() || b.mysqlSlow.Load() || now.Sub(looked) >= idleEvery {
-			looked = now
+		if flush && m.Flushed < m.Last || b.inDoubt() || !now.Before(look) {
+			look = now.Add(pace.Beat(idleEvery))
 			if err := b.step(ctx, ready, flush); err != nil {
 				ready() // its gateway can serve the other caches meanwhile
 				return err
 			}
 			job.Working()
 		}
+		var written <-chan struct{}
 		pause := min(time.Until(due), standbyEvery)
-		if after := b.snapshot(); flush && after.Flushed < m.Last && after.Flushed > m.Flushed {
+		switch after := b.snapshot(); {
+		case flush && after.Flushed < m.Last && after.Flushed > m.Flushed:
 			due, pause = now, 0 // the rest of a backlog
+		case after.Flushed == after.Last && !b.inDoubt():
+			written, pause = b.written, time.Until(look)
 		}
+		hurried = false
 		select {
-		case <-b.wake:
+		case <-b.hurry:
 			hurried = true
+		case <-written:
+			if late := time.Since(due); late > 0 { // the flushes that were slept through had nothing to do
+				due = due.Add(late.Truncate(every) + every)
+			}
 		case <-time.After(pause):
-			hurried = false
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
+
+// inDoubt reports whether turns are waiting for the flusher to hear from MySQL.
+func (b *Buffer) inDoubt() bool { return !b.serving.Load() || b.mysqlSlow.Load() }
 
 // step is one round: it learns where MySQL stands, and may flush one batch.
 func (b *Buffer) step(ctx context.Context, knowsOwner func(), flush bool) error {

@@ -37,7 +37,7 @@ func (b *Buffer) Retry(ctx context.Context, id uint64) (reason string, err error
 		} else if err != nil {
 			return "", err
 		}
-		_ = b.evict(ctx, []*entry{e}) // failing that, the stream does
+		_ = b.evict(ctx, []*entry{e})                                                                                    // failing that, the stream does
 		return "", b.store.db.Set(recordKey(retriedRecord, id), noted(e, retryNote(receipt, time.Now())), pebble.NoSync) // resolve syncs
 	})
 }

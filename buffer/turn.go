@@ -86,9 +86,10 @@ func (b *Buffer) takeTurn(ctx context.Context, items []*item) error {
 			return fmt.Errorf("the write may or may not be on disk: %w", err)
 		}
 		b.accepted.Add(t.last - first)
+		signal(b.written)
 	}
 	if t.last-flushed >= maxFlush || t.room < b.Config.Buffer.MaxSize/2 {
-		b.hurry()
+		signal(b.hurry)
 	}
 	released = b.show(ctx, all, holding, settled, t.now)
 	return nil
