@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cachesync/cachesync/internal/filterbuild"
+	"github.com/cachesync/cachesync/internal/roster"
 	"github.com/cachesync/cachesync/internal/sweep"
 )
 
@@ -13,16 +14,17 @@ import (
 type background struct {
 	*sweep.Sweeper
 	filters filterbuild.Keeper
+	duties  *roster.Roster
 }
 
 func (d *daemon) background() background {
-	return background{d.sweeper, filterbuild.Keeper{Source: d.Source, Sink: d.Sink, Monitor: d.monitor}}
+	return background{d.sweeper, filterbuild.Keeper{Source: d.Source, Sink: d.Sink, Monitor: d.monitor}, roster.New(d.Sink, d.monitor)}
 }
 
 // Run works until the context ends.
 func (b background) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return b.Sweeper.Run(ctx) })
-	group.Go(func() error { return b.filters.Run(ctx) })
+	group.Go(func() error { return b.Sweeper.Run(ctx, b.duties) })
+	group.Go(func() error { return b.filters.Run(ctx, b.duties) })
 	return group.Wait()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/status"
 )
 
@@ -23,7 +24,7 @@ func (d *daemon) report(ctx context.Context) error {
 		select {
 		case <-ready:
 			ready = nil
-		case <-time.After(reportEvery):
+		case <-time.After(pace.Beat(reportEvery)):
 		case <-ctx.Done():
 		}
 	}

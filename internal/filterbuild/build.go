@@ -12,6 +12,7 @@ import (
 	"github.com/cachesync/cachesync/filters"
 	"github.com/cachesync/cachesync/internal/await"
 	"github.com/cachesync/cachesync/internal/pace"
+	"github.com/cachesync/cachesync/internal/roster"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/sink"
 )
@@ -118,7 +119,7 @@ func walk(ctx context.Context, src *source.Source, binding *source.Binding, each
 
 // readChunk gives way to readers for as long as they use up the load limit.
 func readChunk(ctx context.Context, src *source.Source, binding *source.Binding, r source.Range) (chunk source.Chunk, err error) {
-	err = pace.Until(ctx, lookEvery, func() (done bool, err error) {
+	err = pace.Until(ctx, roster.LookEvery, func() (done bool, err error) {
 		if chunk, err = src.Walk(ctx, binding, r, "", chunkRows); errors.Is(err, source.ErrBusy) {
 			return false, nil
 		}

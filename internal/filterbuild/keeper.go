@@ -10,18 +10,13 @@ import (
 
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/internal/health"
-	"github.com/cachesync/cachesync/internal/pace"
+	"github.com/cachesync/cachesync/internal/roster"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/sink"
 )
 
-const (
-	lookEvery = 250 * time.Millisecond
-	idleEvery = time.Second // while no cache has a filter
-
-	// grace is how long a replaced filter's shards stay, for readers that have not heard of the new one.
-	grace = 2 * time.Second
-)
+// grace is how long a replaced filter's shards stay, for readers that have not heard of the new one.
+const grace = 2 * time.Second
 
 // Keeper sees to it that every captured cache that wants a filter has one. It builds
 // one at a time. A deployment needs one Keeper; two would spoil each other's builds,
@@ -33,23 +28,24 @@ type Keeper struct {
 }
 
 // Run works until the context ends.
-func (k Keeper) Run(ctx context.Context) error {
-	r := &rounds{Keeper: k, histories: map[string]*history{}, every: lookEvery}
-	return k.Monitor.Keep(ctx, "filters", func(ctx context.Context, job *health.Job) error {
-		for ctx.Err() == nil {
-			if err := r.look(ctx, job); err != nil {
-				return err
+func (k Keeper) Run(ctx context.Context, duties *roster.Roster) error {
+	r := &rounds{Keeper: k, histories: map[string]*history{}}
+	return duties.Keep(ctx, roster.Duty{
+		Name:  "filters",
+		Needs: func(c checkpoint.Cache) bool { return c.Filter != nil },
+		Look: func(ctx context.Context, job *health.Job) (more bool, err error) {
+			state, err := duties.State(ctx)
+			if err != nil || !state.Whole {
+				return false, err
 			}
-			_ = pace.Sleep(ctx, pace.Beat(r.every))
-		}
-		return nil
+			return false, r.look(ctx, job, state)
+		},
 	})
 }
 
 // rounds is what a Keeper remembers from one look to the next.
 type rounds struct {
 	Keeper
-	every     time.Duration
 	histories map[string]*history // by cache
 	unused    map[int64]time.Time // since when each filter has been seen not to serve
 }
@@ -62,11 +58,7 @@ type history struct {
 	measured time.Time // until when its last measurement stands
 }
 
-func (r *rounds) look(ctx context.Context, job *health.Job) error {
-	state, err := r.Sink.State(ctx)
-	if err != nil || !state.Whole {
-		return err
-	}
+func (r *rounds) look(ctx context.Context, job *health.Job, state *sink.State) error {
 	catalog, err := r.Sink.FilterCatalog(ctx)
 	if err != nil {
 		return err
@@ -75,13 +67,11 @@ func (r *rounds) look(ctx context.Context, job *health.Job) error {
 		return err
 	}
 	var failures error
-	r.every = idleEvery
 	for i := range state.Term.Caches {
 		cache := &state.Term.Caches[i]
 		if cache.Filter == nil {
 			continue
 		}
-		r.every = lookEvery
 		h := r.histories[cache.Name]
 		if h == nil {
 			h = new(history)

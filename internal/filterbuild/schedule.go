@@ -1,6 +1,10 @@
 package filterbuild
 
-import "time"
+import (
+	"time"
+
+	"github.com/cachesync/cachesync/internal/roster"
+)
 
 const (
 	shortestRest = 250 * time.Millisecond
@@ -19,7 +23,7 @@ type schedule struct {
 func (s *schedule) due(now time.Time) bool { return !now.Before(s.next) }
 
 func (s *schedule) ran(started, ended time.Time) {
-	if started.Sub(s.next) > s.rest+lookEvery {
+	if started.Sub(s.next) > s.rest+roster.LookEvery {
 		s.rest = 0
 	}
 	s.rest = max(shortestRest, min(2*s.rest, longestRest), restPerWork*ended.Sub(started))

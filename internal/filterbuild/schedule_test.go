@@ -3,6 +3,8 @@ package filterbuild
 import (
 	"testing"
 	"time"
+
+	"github.com/cachesync/cachesync/internal/roster"
 )
 
 func TestBuildsThatAreAlwaysWantedThinOut(t *testing.T) {
@@ -10,7 +12,7 @@ func TestBuildsThatAreAlwaysWantedThinOut(t *testing.T) {
 		var s schedule
 		start := time.Unix(0, 0)
 		now, builds := start, 0
-		for ; now.Sub(start) < time.Hour; now = now.Add(lookEvery) {
+		for ; now.Sub(start) < time.Hour; now = now.Add(roster.LookEvery) {
 			if s.due(now) {
 				s.ran(now, now.Add(took))
 				now, builds = now.Add(took), builds+1

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/sink"
 )
@@ -76,7 +77,7 @@ func (s *Sweeper) forgetWrong() {
 
 // audit gives each cache a second's turn.
 func (s *Sweeper) audit(ctx context.Context) (more bool, err error) {
-	next := time.After(auditEvery)
+	next := time.After(pace.Beat(auditEvery))
 	for _, a := range s.auditors {
 		news, err := a.turn(ctx)
 		if err != nil {

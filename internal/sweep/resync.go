@@ -42,34 +42,27 @@ func (t *target) owns(key string) bool {
 }
 
 // resync sweeps every cache that has a cause, in one pass over Redis's keys.
-func (s *Sweeper) resync(ctx context.Context) (more bool, err error) {
-	state, err := s.sink.State(ctx)
-	if err != nil {
-		return false, err
-	}
-	if s.term.Store(state.Term); len(state.Causes()) == 0 {
-		return false, nil
-	}
+func (s *Sweeper) resync(ctx context.Context) error {
 	started := time.Now()
 	pass, err := s.sink.OpenPass(ctx)
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer pass.Close()
-	state, err = s.sink.State(ctx) // again, as only what the pass has seen from its start may be called swept
+	state, err := s.sink.State(ctx) // now, as only what the pass has seen from its start may be called swept
 	if err != nil {
-		return false, err
+		return err
 	}
 	causes := state.Causes()
 	targets, err := s.targets(ctx, state.Term, causes)
 	if err != nil {
-		return false, err
+		return err
 	}
 	if err := s.sweep(ctx, pass, state.Term, targets); err != nil {
-		return false, err
+		return err
 	}
 	if err := pass.Swept(ctx, state, slices.Collect(maps.Keys(causes))); err != nil {
-		return false, err
+		return err
 	}
 	for _, t := range targets {
 		s.Sweeps.Add(1)
@@ -77,7 +70,7 @@ func (s *Sweeper) resync(ctx context.Context) (more bool, err error) {
 		s.monitor.Log.Info("resync done", "cache", t.cache.Name, "reason", t.reason, "keys_removed", t.removed.Load(), "took", time.Since(started).Round(time.Millisecond))
 	}
 	// Causes that keep coming must not keep Redis and MySQL busy all the time.
-	return false, pace.Sleep(ctx, min(time.Since(started)/2, time.Second))
+	return pace.Sleep(ctx, min(time.Since(started)/2, time.Second))
 }
 
 func (s *Sweeper) targets(ctx context.Context, term *checkpoint.Term, causes map[string]sink.Pending) ([]*target, error) {

@@ -4,27 +4,19 @@ package sweep
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/internal/health"
-	"github.com/cachesync/cachesync/internal/pace"
+	"github.com/cachesync/cachesync/internal/roster"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/sink"
 )
 
-const (
-	// lookEvery is how soon work is noticed that a worker in another process left in Redis.
-	lookEvery = 250 * time.Millisecond
-	idleEvery = time.Second // for a chore that no cache calls for
-
-	// chunksAtOnce lets Redis and MySQL work at the same time. More only adds to the lag of other changes.
-	chunksAtOnce = 2
-)
+// chunksAtOnce lets Redis and MySQL work at the same time. More only adds to the lag of other changes.
+const chunksAtOnce = 2
 
 // Sweeper does the background work that batches leave in Redis. One at a time is
 // enough for a deployment, and two do no harm.
@@ -35,7 +27,6 @@ type Sweeper struct {
 
 	causesLeft, choresLeft chan struct{}
 	auditors               []*auditor
-	term                   atomic.Pointer[checkpoint.Term] // as last seen
 
 	Sweeps, Removed atomic.Int64 // caches swept, and keys that this deleted or replaced
 }
@@ -58,43 +49,29 @@ func (s *Sweeper) Wake(causes, reloads bool) {
 }
 
 // Run works until the context ends.
-func (s *Sweeper) Run(ctx context.Context) error {
+func (s *Sweeper) Run(ctx context.Context, duties *roster.Roster) error {
 	group, ctx := errgroup.WithContext(ctx)
-	keep := func(name string, wake <-chan struct{}, needs func(checkpoint.Cache) bool, work func(context.Context) (more bool, err error)) {
-		group.Go(func() error {
-			return s.monitor.Keep(ctx, name, func(ctx context.Context, job *health.Job) error {
-				for ctx.Err() == nil {
-					more, err := work(ctx)
-					if err != nil {
-						return err
-					}
-					job.Working()
-					if !more {
-						select {
-						case <-wake:
-						case <-time.After(s.pause(needs)):
-						case <-ctx.Done():
-						}
-					}
-				}
-				return nil
-			})
-		})
+	keep := func(duty roster.Duty, work func(context.Context) (more bool, err error)) {
+		duty.Look = func(ctx context.Context, job *health.Job) (more bool, err error) {
+			if more, err = work(ctx); err == nil {
+				job.Working()
+			}
+			return more, err
+		}
+		group.Go(func() error { return duties.Keep(ctx, duty) })
 	}
-	keep("resync", s.causesLeft, nil, s.resync)
-	keep("reload", s.choresLeft, func(c checkpoint.Cache) bool { return c.Rewrites() }, newReloader(s).reload)
-	keep("delete again", nil, func(c checkpoint.Cache) bool { return c.DeleteAgainAfter > 0 }, s.deleteAgain)
+	keep(roster.Duty{Name: "resync", Wake: s.causesLeft}, func(ctx context.Context) (more bool, err error) {
+		state, err := duties.State(ctx)
+		if err != nil || len(state.Causes()) == 0 {
+			return false, err
+		}
+		return false, s.resync(ctx)
+	})
+	keep(roster.Duty{Name: "reload", Wake: s.choresLeft, Needs: func(c checkpoint.Cache) bool { return c.Rewrites() }}, newReloader(s).reload)
+	keep(roster.Duty{Name: "delete again", Needs: func(c checkpoint.Cache) bool { return c.DeleteAgainAfter > 0 }}, s.deleteAgain)
 	if len(s.auditors) > 0 {
 		defer s.forgetWrong()
-		keep("audit", nil, nil, s.audit)
+		keep(roster.Duty{Name: "audit"}, s.audit)
 	}
 	return group.Wait()
-}
-
-// pause returns the time until a job looks for work again. needs, if set, tells the caches that can leave it any.
-func (s *Sweeper) pause(needs func(checkpoint.Cache) bool) time.Duration {
-	if term := s.term.Load(); term != nil && needs != nil && !slices.ContainsFunc(term.Caches, needs) {
-		return pace.Beat(idleEvery)
-	}
-	return pace.Beat(lookEvery)
 }
