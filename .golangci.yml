@@ -56,11 +56,12 @@ linters:
         # The layers, lowest first. Each lists what it may import, which is never of a later layer.
         # The rest of internal/, and cmd/, may import them all.
         basics:
-          files: ["${config-path}/{schema,internal/pace,internal/sqltext,internal/display,internal/resp,internal/disk}/**", "!$test"]
+          files: ["${config-path}/{schema,internal/pace,internal/spare,internal/sqltext,internal/display,internal/resp,internal/disk}/**", "!$test"]
           list-mode: lax
           deny: &later [{pkg: github.com/cachesync/cachesync/, desc: a package imports only from the layers before its own}]
           allow: [&schema github.com/cachesync/cachesync/schema,
             &pace github.com/cachesync/cachesync/internal/pace,
+            &spare github.com/cachesync/cachesync/internal/spare,
             &sqltext github.com/cachesync/cachesync/internal/sqltext,
             &display github.com/cachesync/cachesync/internal/display,
             &resp github.com/cachesync/cachesync/internal/resp,
@@ -105,13 +106,13 @@ linters:
           files: ["${config-path}/cdc/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *pace, *sqltext, *config, *checkpoint, *source, *impact,
+          allow: [*schema, *pace, *spare, *sqltext, *config, *checkpoint, *source, *impact,
             &cdc github.com/cachesync/cachesync/cdc]
         pipeline:
           files: ["${config-path}/pipeline/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *pace, *disk, *config, *checkpoint, *filters, *broker, *health, *source, *sink, *cdc,
+          allow: [*schema, *pace, *spare, *disk, *config, *checkpoint, *filters, *broker, *health, *source, *sink, *cdc,
             &pipeline github.com/cachesync/cachesync/pipeline]
         reading:
           files: ["${config-path}/{internal/reader,internal/write}/**", "!$test"]

@@ -49,7 +49,7 @@ func (r *reader) deliverCascades(ctx context.Context, s step) error {
 			after, knowsAfter := c.child(&d.arena, pair.After)
 			if !knowsBefore || !knowsAfter {
 				d.addScope(c.scope)
-			} else if err := r.add(ctx, ordinal, Change{Kind: Notice, Before: before, After: after, Scope: c.scope}); err != nil {
+			} else if err := r.add(ctx, ordinal, &Change{Kind: Notice, Before: before, After: after, Scope: c.scope}); err != nil {
 				return err
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/internal/spare"
 	"github.com/cachesync/cachesync/schema"
 )
 
@@ -43,6 +44,9 @@ type Change struct {
 	Scope *Scope                 // of a Resync; of a Notice, if it concerns only some of its table's caches
 	Mark  *checkpoint.Checkpoint // of a Mark
 }
+
+// Spare holds the slices that carry changes. Whoever is the last to read one may give it back.
+var Spare spare.Slices[Change]
 
 // Scope names caches, and why they are concerned. The reason holds no row values.
 type Scope struct {

@@ -59,7 +59,7 @@ func (r *reader) deliver(ctx context.Context, commit, work *transaction, reason 
 		}
 	}
 	if err == nil && d.resync != nil {
-		err = r.add(ctx, lastOrdinal, Change{Kind: Resync, Scope: d.resync})
+		err = r.add(ctx, lastOrdinal, &Change{Kind: Resync, Scope: d.resync})
 	}
 	if err == nil {
 		d.of = nil
@@ -84,9 +84,9 @@ func (d *delivery) addScope(scope *Scope) {
 }
 
 // add puts a change of the transaction in the chunk.
-func (r *reader) add(ctx context.Context, ordinal uint64, change Change) error {
+func (r *reader) add(ctx context.Context, ordinal uint64, change *Change) error {
 	d := &r.delivery
-	if r.chunk.full() {
+	if r.chunk.size >= chunkBytes {
 		d.split = true
 		if err := r.send(ctx, false); err != nil {
 			return err
@@ -100,7 +100,10 @@ func (r *reader) add(ctx context.Context, ordinal uint64, change Change) error {
 	}
 	change.Place, change.Origin = d.place, d.origin
 	change.Place.Ordinal = ordinal
-	r.chunk.changes = append(r.chunk.changes, change)
+	if r.chunk.changes == nil {
+		r.chunk.changes = Spare.Take()
+	}
+	r.chunk.changes = append(r.chunk.changes, *change)
 	r.chunk.size += change.Size()
 	r.chunk.anonymous = r.chunk.anonymous || d.of.gtid.number == 0
 	return nil
@@ -145,7 +148,9 @@ func (r *reader) deliverRows(ctx context.Context, s step, undone bool) (err erro
 	if len(s.table.caches) == 0 {
 		return nil
 	}
-	for i, pair := range r.delivery.decode(s, s.table.rows, s.table.caches) {
+	pairs := r.delivery.decode(s, s.table.rows, s.table.caches)
+	for i := range pairs {
+		pair := &pairs[i]
 		change := Change{Kind: Row, Before: pair.Before, After: pair.After, Row: i}
 		switch {
 		case undone: // unless the table cannot roll back, which the binlog does not say
@@ -158,10 +163,10 @@ func (r *reader) deliverRows(ctx context.Context, s step, undone bool) (err erro
 		if primaryKeyChanged(pair) { // the two rows may belong to different partitions
 			deleted := change
 			deleted.After, change.Before = schema.Row{}, schema.Row{}
-			err = r.add(ctx, ordinal, deleted)
+			err = r.add(ctx, ordinal, &deleted)
 		}
 		if err == nil {
-			err = r.add(ctx, ordinal+1, change)
+			err = r.add(ctx, ordinal+1, &change)
 		}
 		if err != nil {
 			return err
@@ -170,7 +175,7 @@ func (r *reader) deliverRows(ctx context.Context, s step, undone bool) (err erro
 	return nil
 }
 
-func primaryKeyChanged(pair rows.Pair) bool {
+func primaryKeyChanged(pair *rows.Pair) bool {
 	if !pair.Before.Exists() || !pair.After.Exists() {
 		return false
 	}

@@ -10,11 +10,9 @@ import (
 	"github.com/cachesync/cachesync/checkpoint"
 )
 
-// A chunk is cut at either size, so that a channel of them is bounded in bytes.
-const (
-	chunkChanges = 512
-	chunkBytes   = 256 << 10
-)
+// chunkBytes is the size at which a chunk is cut, so that a channel of them is bounded in bytes.
+// Between transactions, where it can end with a checkpoint, it is cut at two thirds of that.
+const chunkBytes = 384 << 10
 
 // maxPreparedHeld bounds the events of all undecided XA transactions that are kept in memory.
 const maxPreparedHeld = 16 << 20
@@ -96,7 +94,7 @@ func (r *reader) read(ctx context.Context, d *dump) error {
 		// Until the file's description has come, nothing shows that it is the checkpoint's file.
 		if !inside && d.fileCreated != 0 && d.position != r.at.Position {
 			r.at.Position, r.at.FileCreated, r.moved = d.position, d.fileCreated, true
-			if r.delivery.split || r.chunk.full() {
+			if r.delivery.split || r.chunk.size >= chunkBytes*2/3 {
 				r.delivery.split = false
 				if err := r.send(ctx, true); err != nil {
 					return err
@@ -190,8 +188,6 @@ func (r *reader) readAgain(ctx context.Context, start checkpoint.Position, tx *t
 	return err
 }
 
-func (c *chunk) full() bool { return len(c.changes) >= chunkChanges || c.size >= chunkBytes }
-
 // send passes on the chunk, if it has anything to say.
 func (r *reader) send(ctx context.Context, atBoundary bool) (err error) {
 	if len(r.chunk.changes) == 0 && (!atBoundary || !r.moved) {
@@ -210,7 +206,6 @@ func (r *reader) send(ctx context.Context, atBoundary bool) (err error) {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// The next chunk is likely to be as large, and has room for a mark.
-	r.chunk = chunk{changes: make([]Change, 0, len(r.chunk.changes)+1)}
+	r.chunk = chunk{}
 	return nil
 }

@@ -57,7 +57,7 @@ func (r *releaser) run(ctx context.Context, chunks <-chan chunk, samples <-chan 
 		if wait := r.MarkGap - time.Since(r.lastMark); wait > 0 && open {
 			due.Reset(wait)
 		} else {
-			err = r.emit([]Change{r.mark()})
+			err = r.emit(append(Spare.Take(), r.mark()))
 		}
 	}
 	return err

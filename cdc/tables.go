@@ -124,7 +124,7 @@ func (t *tables) describe(ctx context.Context, tableMap []byte) (*table, error) 
 		}
 	}
 	found.isKey = t.watch.IsKey(name)
-	before, after := t.watch.images(name, t.Whole)
+	before, after := t.watch.images(name, found.isKey, t.Whole)
 	found.rows.Table, found.rows.err = rows.NewTable(tableMap, t.Server.MariaDB, live, before, after)
 	if len(found.cascades) > 0 {
 		isReferenced := func(column string) bool {

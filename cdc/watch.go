@@ -45,8 +45,8 @@ func (w Watch) IsKey(table schema.TableName) func(column string) bool {
 
 // images returns which columns of a table its before and after images hold. Unless
 // they are to be whole, they hold no more than applying the change needs.
-func (w Watch) images(table schema.TableName, whole bool) (before, after func(column string) bool) {
-	caches, isKey := w.Caches(table), w.IsKey(table)
+func (w Watch) images(table schema.TableName, isKey func(column string) bool, whole bool) (before, after func(column string) bool) {
+	caches := w.Caches(table)
 	after = func(column string) bool {
 		return isKey(column) || slices.ContainsFunc(caches, func(cache *checkpoint.Cache) bool {
 			// An opaque cache uses no column but its key's, unless it lists some.

@@ -96,13 +96,13 @@ func (c *consumer) run(ctx context.Context, job *health.Job) error {
 func (c *consumer) fetch(ctx context.Context, offset int64, deliveries chan<- delivery) (err error) {
 	var decoder decoder
 	var changes []cdc.Change
-	size, last := 0, 0
+	size := 0
 	flush := func() error {
 		if len(changes) == 0 {
 			return nil
 		}
 		d := delivery{changes, offset}
-		changes, size, last = nil, 0, len(changes)
+		changes, size = nil, 0
 		return send(ctx, deliveries, d)
 	}
 	take := func(record broker.Record) error {
@@ -114,7 +114,7 @@ func (c *consumer) fetch(ctx context.Context, offset int64, deliveries chan<- de
 			return err
 		}
 		if changes == nil {
-			changes = make([]cdc.Change, 0, last+1)
+			changes = cdc.Spare.Take()
 		}
 		changes, size = append(changes, change), size+change.Size()
 		if len(changes) >= batchWork/mostShares || size >= batchBytes/mostShares {

@@ -23,7 +23,9 @@ var errNotOurs = errors.New("the record is not one of cachesync's")
 type decoder struct {
 	arena  schema.Arena
 	shapes map[string]*schema.Shape // by table and types; the names are checked against each row
-	id     []byte
+	id     []byte                   // the last that was looked up
+	shape  *schema.Shape            // what it gave
+	place  placeText
 }
 
 func (d *decoder) decode(record broker.Record) (c cdc.Change, err error) {
@@ -50,7 +52,7 @@ func (d *decoder) decode(record broker.Record) (c cdc.Change, err error) {
 		return c, errNotOurs
 	}
 	kind := word()
-	if len(kind) != 1 || !parsePlace(word(), &c.Place) || !parsePlace(word(), &c.Follows) {
+	if len(kind) != 1 || !d.place.parse(word(), &c.Place) || !d.place.parse(word(), &c.Follows) {
 		return c, errNotOurs
 	}
 	if scope != nil {
@@ -72,23 +74,6 @@ func (d *decoder) decode(record broker.Record) (c cdc.Change, err error) {
 	}
 	return c, err
 }
-
-func parsePlace(text []byte, place *checkpoint.Place) bool {
-	for _, part := range [...]*uint64{&place.Term, &place.File, &place.Offset, &place.Ordinal} {
-		digits := 0
-		for ; digits < len(text) && hexDigits[text[digits]] != 0; digits++ {
-			*part = *part<<4 | uint64(hexDigits[text[digits]]-1)
-		}
-		if digits == 0 || digits > 16 || digits < len(text) && text[digits] != '.' {
-			return false
-		}
-		text = text[min(digits+1, len(text)):]
-	}
-	return true
-}
-
-// hexDigits has one more than each digit's value. strconv would take a fifth of the time that decoding does.
-var hexDigits = [256]byte{'0': 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 'a': 11, 12, 13, 14, 15, 16}
 
 // sourceAt finds the envelope's source, which is its last object: a quote inside a name is escaped. It returns -1 if there is none.
 func sourceAt(envelope []byte) int {
@@ -131,21 +116,23 @@ func (d *decoder) images(c *cdc.Change, envelope, beforeTypes, afterTypes []byte
 
 // row reads the object that text starts with.
 func (d *decoder) row(table, types, text []byte) schema.Row {
-	d.id = append(append(d.id[:0], table...), types...)
-	if shape := d.shapes[string(d.id)]; shape != nil {
-		if row, ok := shape.ParsePrefix(&d.arena, text); ok {
+	if rest, sameTable := bytes.CutPrefix(d.id, table); !sameTable || !bytes.Equal(rest, types) {
+		d.id = append(append(d.id[:0], table...), types...)
+		d.shape = d.shapes[string(d.id)]
+	}
+	if d.shape != nil {
+		if row, ok := d.shape.ParsePrefix(&d.arena, text); ok {
 			return row
 		}
 	}
-	shape := learnShape(table, types, text)
-	if shape == nil {
+	if d.shape = learnShape(table, types, text); d.shape == nil {
 		return schema.Row{}
 	}
 	if d.shapes == nil || len(d.shapes) >= rememberedShapes {
 		d.shapes = map[string]*schema.Shape{}
 	}
-	d.shapes[string(d.id)] = shape
-	row, _ := shape.ParsePrefix(&d.arena, text)
+	d.shapes[string(d.id)] = d.shape
+	row, _ := d.shape.ParsePrefix(&d.arena, text)
 	return row
 }
 

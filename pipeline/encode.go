@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"math/bits"
 	"slices"
 	"strconv"
 	"time"
@@ -16,8 +15,8 @@ import (
 //
 //	VERSION KIND PLACE FOLLOWS BEFORE AFTER
 //
-// A place is term.file.offset.ordinal in hexadecimal. BEFORE and AFTER have a letter for
-// the type of each column, in upper case for one of the primary key, or are "-".
+// BEFORE and AFTER have a letter for the type of each column, in upper case for one of
+// the primary key, or are "-".
 // A record that is not a whole or partial row has no value. What it says is in the
 // header "cachesync.body" instead: an envelope, or a document with a mark or a scope.
 const (
@@ -33,6 +32,7 @@ type encoder struct {
 	bytes   []byte
 	headers []broker.Header
 	now     []byte // in milliseconds
+	place   placeText
 	source  struct {
 		origin     *cdc.Origin
 		table      schema.TableName
@@ -91,15 +91,8 @@ func (e *encoder) encode(c *cdc.Change, key []byte, follows checkpoint.Place) br
 func (e *encoder) meta(c *cdc.Change, follows checkpoint.Place) []byte {
 	b := e.bytes
 	b = append(b, recordVersion, ' ', byte(c.Kind))
-	for _, p := range [...]checkpoint.Place{c.Place, follows} {
-		separator := byte(' ')
-		for _, part := range [...]uint64{p.Term, p.File, p.Offset, p.Ordinal} {
-			b, separator = append(b, separator), '.'
-			for shift := (bits.Len64(part|1) - 1) &^ 3; shift >= 0; shift -= 4 {
-				b = append(b, "0123456789abcdef"[part>>shift&15])
-			}
-		}
-	}
+	b = e.place.append(append(b, ' '), c.Place)
+	b = e.place.append(append(b, ' '), follows)
 	for _, image := range [...]schema.Row{c.Before, c.After} {
 		if b = append(b, ' '); !image.Exists() {
 			b = append(b, '-')

@@ -46,11 +46,10 @@ func newOutlets(partitions int) *outlets {
 	return o
 }
 
-// add gives each change to its partition, and returns their size.
-func (o *outlets) add(changes []cdc.Change) (size int) {
+// add gives each change to its partition. The queues point into changes until they are sent.
+func (o *outlets) add(changes []cdc.Change) {
 	for i := range changes {
 		c, concerned, key := &changes[i], o.all, []byte(nil)
-		size += c.Size()
 		if c.Kind == cdc.Mark {
 			c = new(*c) // it may be held for longer than the others
 		} else if c.Scope == nil { // else it may concern rows of any partition
@@ -62,7 +61,6 @@ func (o *outlets) add(changes []cdc.Change) (size int) {
 			concerned[n].add(c, key)
 		}
 	}
-	return size
 }
 
 func (o *outlet) add(c *cdc.Change, key []byte) {

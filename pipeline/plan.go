@@ -8,12 +8,16 @@ import (
 	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/spare"
 	"github.com/cachesync/cachesync/schema"
 	"github.com/cachesync/cachesync/sink"
 )
 
 // rememberedShapes bounds the mappings that are kept, since a row that was shrunk has a shape of its own.
 const rememberedShapes = 4096
+
+// spareOps holds the slices of batches that have been applied.
+var spareOps spare.Slices[sink.Op]
 
 // Planner turns one term's changes into operations on keys. It does no I/O.
 type Planner struct {
@@ -190,7 +194,7 @@ func (p *Planner) put(plan *plan, key []byte, op sink.Op) {
 		return
 	}
 	if len(plan.ops) == 0 {
-		p.touched = append(p.touched, plan)
+		p.touched, plan.ops = append(p.touched, plan), spareOps.Take()
 	}
 	p.work += 1 + len(op.Value.Items)/4
 	plan.index[op.Key] = len(plan.ops)
@@ -210,7 +214,7 @@ func (p *Planner) TakeOps() []sink.CacheOps {
 	caches := make([]sink.CacheOps, len(p.touched))
 	for i, plan := range p.touched {
 		caches[i] = sink.CacheOps{Cache: &plan.cache.Definition, Ops: plan.ops}
-		plan.ops = make([]sink.Op, 0, len(plan.ops))
+		plan.ops = nil
 		clear(plan.index)
 	}
 	p.touched, p.work = p.touched[:0], 0

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	roundBytes   = 4 << 20
 	requestBytes = 900 << 10 // of changes in memory; compressed, they are well under the brokers' default limit
 
 	// produceFor is how long a request is tried again. After that the capture starts
@@ -90,18 +89,26 @@ func newPublisher(client *broker.Client, term *checkpoint.Term, job *health.Job)
 
 func (p *publisher) run(ctx context.Context, deliveries <-chan delivery, delivered func(checkpoint.Checkpoint)) error {
 	var due <-chan time.Time // of the next mark that goes alone
+	var taken []delivery
 	for open := true; open; {
 		var d delivery
 		select {
 		case d, open = <-deliveries:
 		case <-due:
 		}
-		for size := p.outlets.add(d.changes); len(deliveries) > 0 && size < roundBytes; {
-			size += p.outlets.add((<-deliveries).changes)
+		taken = append(taken[:0], d)
+		for range len(deliveries) {
+			taken = append(taken, <-deliveries)
+		}
+		for _, d := range taken {
+			p.outlets.add(d.changes)
 		}
 		next := p.outlets.addMarks(time.Now(), !open)
 		if err := p.round(ctx); err != nil {
 			return err
+		}
+		for _, d := range taken {
+			cdc.Spare.Give(d.changes)
 		}
 		p.job.Working()
 		if mark := p.outlets.marked(); mark != nil {

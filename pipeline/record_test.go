@@ -1,7 +1,10 @@
 package pipeline
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"testing"
 	"time"
@@ -71,6 +74,25 @@ func TestRecordsReadBack(t *testing.T) {
 		}
 		if isRow := want.Kind == cdc.Row || want.Kind == cdc.Partial; isRow != (record.Value != nil) {
 			t.Errorf("a record of kind %c has the value %q", want.Kind, record.Value)
+		}
+	}
+}
+
+func TestPlacesReadBackWhateverCameBefore(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	part := func() uint64 { return [...]uint64{0, 1, 0x10, 0x11, 1<<64 - 1}[random.IntN(5)] }
+	var writer, reader placeText
+	for range 10_000 {
+		want, got := checkpoint.Place{Term: part() & 1, File: part() & 1, Offset: part(), Ordinal: part()}, checkpoint.Place{}
+		text := writer.append(nil, want)
+		if plain := fmt.Sprintf("%x.%x.%x.%x", want.Term, want.File, want.Offset, want.Ordinal); string(text) != plain {
+			t.Fatalf("%s was written as %s", plain, text)
+		}
+		if cut := text[:random.IntN(bytes.LastIndexByte(text, '.')+2)]; reader.parse(cut, &got) {
+			t.Fatalf("%q was taken for a place", cut)
+		}
+		if !reader.parse(text, &got) || got != want {
+			t.Fatalf("%s was read as %+v", text, got)
 		}
 	}
 }

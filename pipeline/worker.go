@@ -114,6 +114,7 @@ func (w *worker) plan(ctx context.Context, deliveries <-chan delivery, steps cha
 			w.partition.add(c)
 			size += c.Size()
 		}
+		cdc.Spare.Give(d.changes)
 		if open {
 			w.partition.progress.Offset = d.next
 		}
@@ -190,6 +191,9 @@ func (w *worker) write(ctx context.Context, s *step) error {
 	})
 	if len(s.Causes) > 0 || reloads {
 		w.Background.Wake(len(s.Causes) > 0, reloads)
+	}
+	for _, cache := range s.Caches {
+		spareOps.Give(cache.Ops)
 	}
 	return nil
 }

@@ -73,6 +73,11 @@ func FuzzShapeParse(f *testing.F) {
 	f.Add([]byte(sampleObject))
 	f.Add([]byte(`{"id":-1.5e3,"a \"rather\" long name":"\ud83d\ude00\u0000","doc":{"a":[true,{}]},"n":""}`))
 	f.Fuzz(func(t *testing.T, object []byte) {
+		for at := range object {
+			if size := plainSize(object[at:]); size != 0 && size != valueSize(object[at:]) {
+				t.Fatalf("%q was taken for a value", object[at:at+size])
+			}
+		}
 		row, ok := sampleShape.Parse(new(Arena), object)
 		if !ok {
 			return

@@ -1,12 +1,9 @@
 package schema
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/go-faster/jx"
 )
 
 // Field is one column of a Shape.
@@ -93,41 +90,4 @@ func (s *Shape) withJSONNull(field int) *Shape {
 		v.shapes[key] = &other
 	}
 	return v.shapes[key]
-}
-
-// Parse indexes an object that was rendered in this shape, without copying it.
-// It reports false if the object has other fields or is malformed.
-func (s *Shape) Parse(arena *Arena, object []byte) (Row, bool) {
-	row, ok := s.ParsePrefix(arena, object)
-	return row, ok && len(row.JSON) == len(object)
-}
-
-// ParsePrefix is Parse for an object that other text may follow.
-func (s *Shape) ParsePrefix(arena *Arena, object []byte) (Row, bool) {
-	ends := arena.takeEnds(len(s.Fields))
-	decoder := jx.GetDecoder()
-	defer jx.PutDecoder(decoder)
-	at, opener := 0, byte('{')
-	for i, label := range s.labels {
-		value := at + 1 + len(label)
-		if value >= len(object) || object[at] != opener || string(object[at+1:value]) != label || object[value] <= ' ' {
-			return Row{}, false
-		}
-		decoder.ResetBytes(object[value:])
-		raw, err := decoder.Raw()
-		if err != nil {
-			return Row{}, false
-		}
-		at, opener = value+len(raw), ','
-		ends[i] = uint32(at)
-	}
-	closer := "}"
-	if len(s.labels) == 0 {
-		closer = "{}"
-	}
-	if !bytes.HasPrefix(object[at:], []byte(closer)) {
-		return Row{}, false
-	}
-	end := at + len(closer)
-	return Row{Shape: s, JSON: object[:end:end], ends: ends}, true
 }
