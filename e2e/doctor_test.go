@@ -71,13 +71,15 @@ func TestDoctorExaminesCaches(t *testing.T) {
 	e := harness.New(t, harness.Setup{
 		Schema: `CREATE TABLE users (id INT PRIMARY KEY);
 			CREATE TABLE orders (id INT PRIMARY KEY, user INT, CONSTRAINT buyer FOREIGN KEY (user) REFERENCES users (id) ON DELETE CASCADE)`,
-		Caches: `{user: {table: users, key: "user:{id}"}, order: {table: orders, key: "order:{id}"}, gone: {table: gone, key: "gone:{id}"}}`,
-		Kafka:  true,
+		Caches: `{user: {table: users, key: "user:{id}"}, order: {table: orders, key: "order:{id}"}, gone: {table: gone, key: "gone:{id}"},
+			receipt: {table: orders, key: "receipt:{id}", format: opaque}}`,
+		Kafka: true,
 	})
 	plantKeys(t, e, []any{"set", "user:1", "a pickle"}, []any{"sadd", "order:1", "x"})
 	e.Fails(1, []string{"doctor"}, "cache gone: ", "cache user: Redis already has keys", "cache order: Redis already has keys", "opaque")
 	if !strings.HasPrefix(e.DB.Text(t, "SELECT VERSION()"), "9.") { // which logs cascades
-		if cost := doctorFinding(t, e, doctor.Warning, "constraint buyer").Problem; !strings.Contains(cost, "resyncs cache order") {
+		cost := doctorFinding(t, e, doctor.Warning, "constraint buyer").Problem
+		if !strings.Contains(cost, "resyncs cache order") || !strings.Contains(cost, "empties cache receipt") {
 			t.Errorf("the cascade's cost is missing: %s", cost)
 		}
 	}

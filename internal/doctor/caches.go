@@ -83,13 +83,32 @@ func (e *exam) checkCascades(ctx context.Context, definitions []config.Definitio
 	}
 	cascades := catalog.AllCascades()
 	for _, parent := range slices.SortedFunc(maps.Keys(cascades), func(a, b schema.TableName) int { return cmp.Compare(a.String(), b.String()) }) {
-		for _, cascade := range cascades[parent] {
-			e.describeCascade(parent, cascade)
-		}
+		e.describeCascades(parent, cascades[parent])
 	}
 }
 
-func (e *exam) describeCascade(parent schema.TableName, c impact.Cascade) {
+// describeCascades makes one finding of all that a constraint costs, since one fix serves every cache.
+func (e *exam) describeCascades(parent schema.TableName, cascades []impact.Cascade) {
+	costs, sweeps := map[string][]string{}, map[string]bool{} // by cause
+	for _, c := range cascades {
+		cause, verb := cascadeCause(parent, c), "resyncs"
+		if c.Gives != nil {
+			verb = "deletes one key of"
+		} else if e.Config.Cache(c.Cache).Format == config.Opaque {
+			verb = "empties"
+		}
+		costs[cause], sweeps[cause] = append(costs[cause], verb+" cache "+c.Cache), sweeps[cause] || c.Gives == nil
+	}
+	for _, cause := range slices.Sorted(maps.Keys(costs)) {
+		severity, fix := Note, ""
+		if sweeps[cause] {
+			severity, fix = Warning, "if that is frequent, change the child rows yourself and make the constraint RESTRICT, or upgrade to MySQL 9.6, which logs cascades"
+		}
+		e.find(severity, fix, "%s %s", cause, strings.Join(costs[cause], ", and "))
+	}
+}
+
+func cascadeCause(parent schema.TableName, c impact.Cascade) string {
 	var triggers []string
 	if c.OnDelete {
 		triggers = append(triggers, "deleting a row")
@@ -97,13 +116,7 @@ func (e *exam) describeCascade(parent schema.TableName, c impact.Cascade) {
 	if c.OnUpdate {
 		triggers = append(triggers, "changing "+cmp.Or(strings.Join(c.Referenced, " or "), "a row"))
 	}
-	how := fmt.Sprintf("constraint %s cascades to %s without the binlog showing it, so %s of %s", c.Constraint, c.Child, strings.Join(triggers, " or "), parent)
-	if c.Gives != nil {
-		e.find(Note, "", "%s deletes one key of cache %s", how, c.Cache)
-		return
-	}
-	e.find(Warning, "if that is frequent, change the child rows yourself and make the constraint RESTRICT, or upgrade to MySQL 9.6, which logs cascades",
-		"%s resyncs cache %s: each of its cached keys is checked", how, c.Cache)
+	return fmt.Sprintf("constraint %s cascades to %s without the binlog showing it, so %s of %s", c.Constraint, c.Child, strings.Join(triggers, " or "), parent)
 }
 
 // checkForeign looks for what would stop the first start of new caches.
