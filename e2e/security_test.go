@@ -88,6 +88,35 @@ console: {password: %[7]s}`, e.DB.Server.Addr, e.DB.Name, cert.CertFile, redisAd
 	e.Fails(1, []string{"doctor"}, "certificate")
 }
 
+func TestSentinelHasItsOwnPassword(t *testing.T) {
+	t.Parallel()
+	setup := notes
+	setup.PrivateMySQL = false
+	e := harness.New(t, setup)
+	replica := testserver.StartRedis(t, "--replicaof", "127.0.0.1", testserver.Port(e.RedisServer.Addr))
+	awaitReplica(e, replica)
+	sentinel := redis.NewClient(&redis.Options{Addr: testserver.StartSentinel(t, e.RedisServer).Addr})
+	defer sentinel.Close()
+	testserver.Must(t, sentinel.Do(t.Context(), "acl", "setuser", "default", ">se"+hush).Err())
+	applyRedisFix(t, e, "ACL SETUSER app on >re"+hush+" ~* +@all")
+	e.Configure(fmt.Sprintf(`
+redis: {url: "redis://app:re%s@", sentinel: {master: %s, addrs: [%q], password: "${SENTINEL_PASSWORD}"}}
+console: {password: %s}`, hush, testserver.SentinelMaster, sentinel.Options().Addr, consolePassword))
+
+	e.Environ = []string{"SENTINEL_PASSWORD=se" + hush}
+	e.Start()
+	e.SQL("UPDATE notes SET body = UUID()")
+	e.WantPresent("note")
+	wantDiscreet(t, e.Node)
+	e.Stop()
+
+	e.Environ = []string{"SENTINEL_PASSWORD=not" + hush}
+	e.Launch()
+	e.AwaitLog("WRONGPASS")
+	e.Fails(1, []string{"doctor"}, "WRONGPASS", "redis.sentinel")
+	wantDiscreet(t, e.Node, []string{"get", "note:1"}, []string{"wait", "--timeout", "100ms"}, []string{"checkpoint", "history"})
+}
+
 // The gateway's password also passes between daemons, and a warm-up's URL may hold a token.
 func TestGatewayPasswordAndWarmURLAreNotShown(t *testing.T) {
 	t.Parallel()

@@ -110,14 +110,9 @@ func TestClusterReshardsAndFailsOver(t *testing.T) {
 func TestSentinelPromotesALaggingReplica(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t, churnSetup)
-	ctx, master := t.Context(), e.RedisServer
+	master := e.RedisServer
 	replica := testserver.StartRedis(t, "--replicaof", "127.0.0.1", testserver.Port(master.Addr))
-	e.Eventually("the replica to connect", func() error {
-		if !strings.Contains(replica.Client.Info(ctx, "replication").Val(), "master_link_status:up") {
-			return errors.New("its link is down")
-		}
-		return nil
-	})
+	awaitReplica(e, replica)
 	sentinel := testserver.StartSentinel(t, master)
 	e.Configure(fmt.Sprintf("redis: {url: null, sentinel: {master: %s, addrs: [%q]}}", testserver.SentinelMaster, sentinel.Addr))
 	load := startChurn(e)
@@ -131,6 +126,15 @@ func TestSentinelPromotesALaggingReplica(t *testing.T) {
 	load.Await(20)
 	load.Stop()
 	wantChurnApplied(t, e)
+}
+
+func awaitReplica(e *harness.Env, replica *testserver.Redis) {
+	e.Eventually("the replica to connect", func() error {
+		if !strings.Contains(replica.Client.Info(context.Background(), "replication").Val(), "master_link_status:up") {
+			return errors.New("its link is down")
+		}
+		return nil
+	})
 }
 
 // detachReplica lets a replica catch up, and then keeps it from its master.

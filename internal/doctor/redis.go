@@ -21,6 +21,12 @@ func (e *exam) checkRedis(ctx context.Context) {
 	case sink.IsDenied(err):
 		e.denied(Error, "PING")
 		return
+	case err != nil && e.Config.Redis.Sentinel != nil:
+		e.find(Error, "check the sentinels and redis.sentinel's addrs, master and password; the password in redis.url is only the master's", "%v", err)
+		return
+	case err != nil && len(e.Config.Redis.Cluster) > 0:
+		e.find(Error, "check the nodes, redis.cluster, and any password in redis.url", "%v", err)
+		return
 	case err != nil:
 		e.find(Error, "check the server and redis.url", "%v", err)
 		return
