@@ -70,12 +70,24 @@ func parseTarget(gtids, position, when string) (move.Target, error) {
 	case when == "":
 		return nil, usage("the value of --gtid, --position or --time is empty")
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04"} {
-		if at, err := time.Parse(layout, strings.Replace(strings.TrimSpace(when), " ", "T", 1)); err == nil {
-			return func(ctx context.Context, l *cdc.Locator) (checkpoint.Checkpoint, error) { return l.ByTime(ctx, at) }, nil
+	at, err := parseTime(when)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, l *cdc.Locator) (checkpoint.Checkpoint, error) { return l.ByTime(ctx, at) }, nil
+}
+
+// parseTime also takes what a preview, `date` and `git log` print. It takes no zone's name but UTC, since those are ambiguous.
+func parseTime(text string) (time.Time, error) {
+	joined := strings.Replace(strings.TrimSpace(text), " ", "T", 1)
+	for _, layout := range []string{"15:04:05", "15:04"} {
+		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " UTC", " Z07:00", " Z0700"} {
+			if at, err := time.Parse(time.DateOnly+"T"+layout+zone, joined); err == nil {
+				return at, nil
+			}
 		}
 	}
-	return nil, usage("%q is not a time: write 2027-01-02T09:00:00+01:00, or \"2027-01-02 08:00:00\" for UTC", when)
+	return time.Time{}, usage("%q is not a time: write 2027-01-02T09:00:00+01:00, or \"2027-01-02 08:00:00\" for UTC", text)
 }
 
 func (a *app) resetCommand() *cobra.Command {
