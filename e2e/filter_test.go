@@ -290,6 +290,9 @@ func TestFilterAndChangesThatAreNotLoggedAsRows(t *testing.T) {
 	session := f.DB.Session(t)
 	session.Run(t, "SET sql_log_bin = 0; "+filterInsert(3000, 3002)+"; SET sql_log_bin = 1")
 	f.Fails(1, []string{"filter", "check", "bloom"}, "bloom:300", "filter rebuild bloom")
+	if out := f.Run("get", "bloom:3000"); strings.Contains(out, "does not exist") != strings.Contains(out, "filter rebuild bloom") {
+		t.Errorf("get must say what to do about a row that the filter denies:\n%s", out)
+	}
 	if out := f.Run("filter", "rebuild", "bloom"); !strings.Contains(out, "serving") {
 		t.Errorf("rebuild printed %s", out)
 	}

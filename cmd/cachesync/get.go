@@ -46,6 +46,10 @@ func printLookup(w io.Writer, found *sweep.Lookup) {
 	if found.Differs != "" {
 		display.Advice(w, "DIFFERS", string(found.Differs)+", unless a change is on its way", "`cachesync verify "+found.Cache+" --repair` tells which, and repairs it")
 	}
+	if found.Filter == "does not exist" && found.MySQL != nil && found.MySQL.Exists {
+		display.Advice(w, "WARNING", "the filter denies a row that exists, unless its insert is on its way",
+			"`cachesync filter check "+found.Cache+"` tells which, and `cachesync filter rebuild "+found.Cache+"` adds it")
+	}
 	rows := [][]string{{"Key", found.Key}, {"Cache", found.Cache}}
 	if held := found.Redis; held != nil {
 		rows = append(rows, []string{"Redis", describeHeld(held)})
