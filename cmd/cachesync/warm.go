@@ -118,7 +118,7 @@ func printRun(w io.Writer, run warm.Run) {
 	if run.State != warm.Done && run.Keys == 0 {
 		return
 	}
-	fmt.Fprintf(w, "Loaded %d of %s in %s, at %.0f a second.\n", run.Loaded, display.Count(run.Keys, "key"), display.Duration(run.Updated.Sub(run.Started)), run.PerSecond())
+	fmt.Fprintf(w, "Loaded %d of %s in %s, going through %.0f a second.\n", run.Loaded, display.Count(run.Keys, "key"), display.Duration(run.Updated.Sub(run.Started)), run.PerSecond())
 	if rest := run.Keys - run.Loaded - run.Failed; rest > 0 {
 		fmt.Fprintf(w, "Already there, or without a row: %d.\n", rest)
 	}
