@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v4"
@@ -38,8 +39,11 @@ func TestExampleConfigurationsAreValid(t *testing.T) {
 		t.Setenv(name, value)
 	}
 	for _, path := range []string{"cachesync.yaml", "compose/cachesync.yaml"} {
-		_, err := config.Load(path, config.UseAll)
+		c, err := config.Load(path, config.UseAll)
 		testserver.Must(t, err)
+		if c.Console.Password == "" && !strings.HasPrefix(c.Listen, "127.") {
+			t.Errorf("the console of %s is shut, for lack of a password", path)
+		}
 	}
 	configs := configMaps(t, "kubernetes.yaml")
 	if len(configs) != 1 {

@@ -1,5 +1,7 @@
 data_dir: /var/lib/cachesync
 listen: 0.0.0.0:7480
+console:
+  password: ${GATEWAY_PASSWORD}
 mysql:
   dsn: shop:${MYSQL_PASSWORD}@tcp(mysql:3306)/shop
 redis:
