@@ -76,7 +76,7 @@ linters:
           files: ["${config-path}/{checkpoint,filters,internal/broker,internal/health,internal/local}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *pace, *disk, *config,
+          allow: [*schema, *pace, *spare, *disk, *config,
             &checkpoint github.com/cachesync/cachesync/checkpoint,
             &filters github.com/cachesync/cachesync/filters,
             &broker github.com/cachesync/cachesync/internal/broker,

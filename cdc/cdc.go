@@ -39,7 +39,7 @@ type Options struct {
 }
 
 // queuedChunks is how far reading may run ahead of the barrier.
-const queuedChunks = 8
+const queuedChunks = 4
 
 // Run gives emit the stream from a checkpoint on, beginning with a mark, until the
 // context ends or an error occurs. emit may keep what it is given.

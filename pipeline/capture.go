@@ -15,6 +15,8 @@ import (
 )
 
 const (
+	queuedDeliveries = 8
+
 	saveEvery   = time.Second
 	saveTimeout = 3 * time.Second // for the last save, when the context has ended
 )
@@ -27,7 +29,7 @@ type route struct {
 
 	// carry takes deliveries until their channel is closed. It calls delivered with
 	// each mark that it has made durable, along with everything before it.
-	carry func(ctx context.Context, term *checkpoint.Term, deliveries <-chan delivery, delivered func(checkpoint.Checkpoint)) error
+	carry func(ctx context.Context, term *checkpoint.Term, deliveries <-chan []cdc.Change, delivered func(checkpoint.Checkpoint)) error
 }
 
 // capture reads the binlog into a route. It lasts over several attempts.
@@ -59,14 +61,14 @@ func (c *capture) run(ctx context.Context, r route) error {
 		options.Whole, options.MarkGap, options.MarkChanges = true, loneMarkGap/2, false
 	}
 	saver := &saver{store: r.store, saved: start.Checkpoint}
-	deliveries := make(chan delivery, queuedDeliveries)
+	deliveries := make(chan []cdc.Change, queuedDeliveries)
 	var readErr error
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(deliveries)
 		readErr = cdc.Run(groupCtx, options, func(changes []cdc.Change) error {
 			c.note(changes, start)
-			return send(groupCtx, deliveries, delivery{changes: changes})
+			return send(groupCtx, deliveries, changes)
 		})
 		return nil // its error waits until what it has read is delivered
 	})

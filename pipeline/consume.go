@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/checkpoint/kafkastore"
 	"github.com/cachesync/cachesync/internal/broker"
@@ -85,53 +84,37 @@ func (c *consumer) run(ctx context.Context, job *health.Job) error {
 	w.partition.progress.Offset = max(from, 0)
 	w.findTerm = c.terms.find
 	w.applied = func(progress sink.Progress) { c.offset.Store(progress.Offset) }
-
-	deliveries := make(chan delivery) // each is a whole batch
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.fetch(ctx, from, deliveries) })
-	group.Go(func() error { return w.run(ctx, deliveries) })
-	return group.Wait()
+	return w.run(ctx, func(ctx context.Context) error { return c.fetch(ctx, from, w) })
 }
 
-func (c *consumer) fetch(ctx context.Context, offset int64, deliveries chan<- delivery) (err error) {
+// fetch feeds the worker from an offset on.
+func (c *consumer) fetch(ctx context.Context, offset int64, w *worker) (err error) {
 	var decoder decoder
-	var changes []cdc.Change
-	size := 0
-	flush := func() error {
-		if len(changes) == 0 {
-			return nil
-		}
-		d := delivery{changes, offset}
-		changes, size = nil, 0
-		return send(ctx, deliveries, d)
-	}
 	take := func(record broker.Record) error {
-		offset = record.Offset + 1
 		change, err := decoder.decode(record)
-		if errors.Is(err, errNotOurs) {
-			return nil
-		} else if err != nil {
+		if err == nil {
+			err = w.add(ctx, &change)
+		}
+		if err != nil && !errors.Is(err, errNotOurs) {
 			return err
 		}
-		if changes == nil {
-			changes = cdc.Spare.Take()
-		}
-		changes, size = append(changes, change), size+change.Size()
-		if len(changes) >= batchWork/mostShares || size >= batchBytes/mostShares {
-			return flush()
+		offset = record.Offset + 1
+		if w.partition.progress.Offset = offset; w.partition.isFull() {
+			return w.flush(ctx)
 		}
 		return nil
 	}
 	for err == nil {
+		from, end := offset, int64(0)
 		if offset >= 0 {
-			_, err = c.client.Fetch(ctx, c.client.Changes, c.partition, offset, fetchWait, take)
+			end, err = c.client.Fetch(ctx, c.client.Changes, c.partition, offset, fetchWait, take)
 		}
 		// Whether anything is missing shows in the records themselves.
 		if offset < 0 || errors.Is(err, broker.ErrOutOfRange) {
 			offset, _, err = c.client.Offsets(ctx, c.client.Changes, c.partition)
 		}
-		if err == nil {
-			err = flush()
+		if more := from < offset && offset < end; err == nil && !more {
+			err = w.flush(ctx)
 		}
 	}
 	return err

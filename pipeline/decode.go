@@ -19,7 +19,8 @@ import (
 // is safe: if it was a change, the next one shows the gap.
 var errNotOurs = errors.New("the record is not one of cachesync's")
 
-// decoder reads Kafka records back into changes, which keep none of their bytes. It serves one goroutine.
+// decoder reads Kafka records back into changes. A before image shares its record's
+// bytes, and nothing else does. It serves one goroutine.
 type decoder struct {
 	arena  schema.Arena
 	shapes map[string]*schema.Shape // by table and types; the names are checked against each row
@@ -96,7 +97,7 @@ func (d *decoder) images(c *cdc.Change, envelope, beforeTypes, afterTypes []byte
 		return false
 	}
 	table, _, _ := bytes.Cut(envelope[source+len(sourceLabel):], []byte(`,"file":`))
-	rest, ok := d.arena.Keep(append(d.arena.Room(), envelope[:source]...)), true
+	rest, ok := envelope[:source], true
 	image := func(label string, types []byte) (row schema.Row) {
 		var labelled bool
 		if rest, labelled = bytes.CutPrefix(rest, []byte(label)); !labelled {
@@ -110,7 +111,9 @@ func (d *decoder) images(c *cdc.Change, envelope, beforeTypes, afterTypes []byte
 		return row
 	}
 	c.Before = image(beforeLabel, beforeTypes)
-	c.After = image(afterLabel, afterTypes)
+	if c.After = image(afterLabel, afterTypes); c.After.Exists() {
+		c.After.JSON = d.arena.Keep(append(d.arena.Room(), c.After.JSON...))
+	}
 	return ok && len(rest) == 0 && c.Image().Exists()
 }
 

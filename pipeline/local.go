@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/checkpoint/pebblestore"
 	"github.com/cachesync/cachesync/internal/disk"
@@ -101,10 +102,34 @@ func (p *Pipeline) streamInProcess(ctx context.Context, job *health.Job, capture
 	if w.fence != nil && w.fence.Mark.Term == w.fence.Term.Number {
 		r.applied = checkpoint.Record{Term: w.fence.Term, Checkpoint: w.fence.Mark}
 	}
-	r.carry = func(ctx context.Context, term *checkpoint.Term, deliveries <-chan delivery, delivered func(checkpoint.Checkpoint)) error {
+	r.carry = func(ctx context.Context, term *checkpoint.Term, deliveries <-chan []cdc.Change, delivered func(checkpoint.Checkpoint)) error {
 		w.findTerm = func(context.Context, uint64) (*checkpoint.Term, error) { return term, nil }
 		w.applied = func(progress sink.Progress) { delivered(progress.Mark) }
-		return w.run(ctx, deliveries)
+		return w.run(ctx, func(ctx context.Context) error { return w.drain(ctx, deliveries) })
 	}
 	return capture.run(ctx, r)
+}
+
+// drain feeds the worker until the channel is closed.
+func (w *worker) drain(ctx context.Context, deliveries <-chan []cdc.Change) error {
+	for {
+		var changes []cdc.Change
+		var open bool
+		select {
+		case changes, open = <-deliveries:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		for i := range changes {
+			if err := w.add(ctx, &changes[i]); err != nil {
+				return err
+			}
+		}
+		cdc.Spare.Give(changes)
+		if len(deliveries) == 0 || w.partition.isFull() {
+			if err := w.flush(ctx); err != nil || !open {
+				return err
+			}
+		}
+	}
 }

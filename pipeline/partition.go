@@ -9,6 +9,14 @@ import (
 	"github.com/cachesync/cachesync/sink"
 )
 
+// Redis idles between a partition's batches, and serves nobody else during one. So a backlog is
+// cut into batches of about 10 ms of its time, or a share of that if several partitions take turns.
+const (
+	batchWork  = 4000 // see Planner.work
+	batchBytes = 2 << 20
+	mostShares = 4
+)
+
 // partition decides what one partition's changes do to Redis. It does no I/O.
 type partition struct {
 	// progress covers everything that was added. It runs ahead of the fence until the batch is applied.
@@ -18,6 +26,7 @@ type partition struct {
 	causes   []sink.Cause
 	dirty    bool // there is something to apply
 	changes  int  // rows since the last batch
+	size     int  // of all that was added since then
 
 	askedAfter time.Time // the time of the last mark before the planner's pending lookups
 }
@@ -95,7 +104,7 @@ func (p *partition) add(c *cdc.Change) {
 			p.raise(cache, missedChanges, p.progress.Mark.Time)
 		}
 	}
-	p.progress.Place, p.dirty = c.Place, true
+	p.progress.Place, p.dirty, p.size = c.Place, true, p.size+c.Size()
 	if c.Kind != cdc.Mark {
 		if len(p.planner.questions) == 0 {
 			p.askedAfter = p.progress.Mark.Time
@@ -119,7 +128,11 @@ func (p *partition) takeCauses(rightAsOf time.Time) {
 
 // isFull reports whether the batch so far is as much as Redis should be given at once.
 func (p *partition) isFull() bool {
-	return p.term != nil && p.planner.work*min(p.term.Fences(), mostShares) >= batchWork
+	if p.term == nil {
+		return false
+	}
+	shares := min(p.term.Fences(), mostShares)
+	return p.planner.work*shares >= batchWork || p.size*shares >= batchBytes
 }
 
 // take returns the batch that brings Redis up to what was added, or nil if it is there. Its lookups must have been answered.
@@ -130,7 +143,7 @@ func (p *partition) take() *step {
 	p.takeCauses(p.progress.Mark.Time)
 	s := &step{Batch: sink.Batch{Caches: p.planner.TakeOps(), Causes: p.causes, Progress: p.progress, Term: p.term}, changes: p.changes}
 	s.moves = p.planner.takeMoves()
-	p.causes, p.dirty, p.changes = nil, false, 0
+	p.causes, p.dirty, p.changes, p.size = nil, false, 0, 0
 	return s
 }
 

@@ -47,7 +47,7 @@ func (p *Pipeline) RunCapture(ctx context.Context, client *broker.Client, ready 
 			if err != nil {
 				return err
 			}
-			carry := func(ctx context.Context, term *checkpoint.Term, deliveries <-chan delivery, delivered func(checkpoint.Checkpoint)) error {
+			carry := func(ctx context.Context, term *checkpoint.Term, deliveries <-chan []cdc.Change, delivered func(checkpoint.Checkpoint)) error {
 				return newPublisher(client, term, job).run(ctx, deliveries, delivered)
 			}
 			return capture.run(ctx, route{store: store, partitions: partitions, carry: carry})
@@ -87,28 +87,28 @@ func newPublisher(client *broker.Client, term *checkpoint.Term, job *health.Job)
 	return &publisher{client: client, job: job, watch: cdc.NewWatch(term), outlets: newOutlets(term.Partitions)}
 }
 
-func (p *publisher) run(ctx context.Context, deliveries <-chan delivery, delivered func(checkpoint.Checkpoint)) error {
+func (p *publisher) run(ctx context.Context, deliveries <-chan []cdc.Change, delivered func(checkpoint.Checkpoint)) error {
 	var due <-chan time.Time // of the next mark that goes alone
-	var taken []delivery
+	var taken [][]cdc.Change
 	for open := true; open; {
-		var d delivery
+		var first []cdc.Change
 		select {
-		case d, open = <-deliveries:
+		case first, open = <-deliveries:
 		case <-due:
 		}
-		taken = append(taken[:0], d)
+		taken = append(taken[:0], first)
 		for range len(deliveries) {
 			taken = append(taken, <-deliveries)
 		}
-		for _, d := range taken {
-			p.outlets.add(d.changes)
+		for _, changes := range taken {
+			p.outlets.add(changes)
 		}
 		next := p.outlets.addMarks(time.Now(), !open)
 		if err := p.round(ctx); err != nil {
 			return err
 		}
-		for _, d := range taken {
-			cdc.Spare.Give(d.changes)
+		for _, changes := range taken {
+			cdc.Spare.Give(changes)
 		}
 		p.job.Working()
 		if mark := p.outlets.marked(); mark != nil {
@@ -122,12 +122,19 @@ func (p *publisher) run(ctx context.Context, deliveries <-chan delivery, deliver
 }
 
 func (p *publisher) round(ctx context.Context) error {
-	failures := make([]error, len(p.outlets.all))
-	var round sync.WaitGroup
+	var due []int
 	for i := range p.outlets.all {
 		if len(p.outlets.all[i].queue) > 0 {
-			round.Go(func() { failures[i] = p.flush(ctx, i) })
+			due = append(due, i)
 		}
+	}
+	if len(due) == 1 { // a goroutine's start, and the growth of its stack, would add to a lone change's lag
+		return p.flush(ctx, due[0])
+	}
+	failures := make([]error, len(due))
+	var round sync.WaitGroup
+	for n, partition := range due {
+		round.Go(func() { failures[n] = p.flush(ctx, partition) })
 	}
 	round.Wait()
 	return cmp.Or(failures...)

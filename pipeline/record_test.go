@@ -78,6 +78,20 @@ func TestRecordsReadBack(t *testing.T) {
 	}
 }
 
+func TestAPlannedChangeOutlivesItsRecord(t *testing.T) {
+	p := inTerm(termOf(1, byID, byEmail))
+	record := encodeOne(cdc.Change{Kind: cdc.Row, Place: place(1, 200), Before: user(1, `"a"`), After: user(1, `"b"`)})
+	c, err := new(decoder).decode(record)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.add(&c)
+	clear(record.Value)
+	if got, want := describe(p.take()), `-mail:a mail:b=[id 1 email b] user:1={"id":1,"email":"b"}`; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
 func TestPlacesReadBackWhateverCameBefore(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	part := func() uint64 { return [...]uint64{0, 1, 0x10, 0x11, 1<<64 - 1}[random.IntN(5)] }

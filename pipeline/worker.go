@@ -15,34 +15,25 @@ import (
 	"github.com/cachesync/cachesync/sink"
 )
 
-const (
-	// Redis idles between a partition's batches, and serves nobody else during one. So a backlog is
-	// cut into batches of about 10 ms of its time, or a share of that if several partitions take turns.
-	batchWork  = 4000 // see Planner.work
-	batchBytes = 2 << 20
-	mostShares = 4
-
-	queuedDeliveries = 8
-	checkEvery       = time.Second // how often an idle worker looks at its fence
-)
-
-// delivery is changes on their way to a worker.
-type delivery struct {
-	changes []cdc.Change
-	next    int64 // the Kafka offset after them
-}
+// checkEvery is how often an idle worker looks at its fence.
+const checkEvery = time.Second
 
 // worker applies one partition's changes in order. Both routes use it.
 type worker struct {
 	*Pipeline
-	job       *health.Job
-	writer    *sink.Writer
-	fence     *sink.Fence // as it was found; nil if there was none
-	partition *partition
+	job    *health.Job
+	writer *sink.Writer
+	fence  *sink.Fence // as it was found; nil if there was none
+	steps  chan *step
 
 	// findTerm returns nil for a term of which no record is left.
 	findTerm func(ctx context.Context, number uint64) (*checkpoint.Term, error)
 	applied  func(sink.Progress)
+
+	// These belong to the goroutine that feeds.
+	partition   *partition
+	finder      finder
+	unknownTerm uint64
 
 	// These belong to the goroutine that applies.
 	departures  departures
@@ -55,18 +46,20 @@ func (p *Pipeline) openWorker(ctx context.Context, job *health.Job, partition in
 	if err != nil {
 		return nil, err
 	}
-	return &worker{Pipeline: p, job: job, writer: writer, fence: fence, partition: newPartition(fence)}, nil
+	return &worker{
+		Pipeline: p, job: job, writer: writer, fence: fence, steps: make(chan *step),
+		partition: newPartition(fence), finder: finder{source: p.Source},
+	}, nil
 }
 
-// run applies deliveries until their channel is closed. The next batch is planned while Redis works on the last.
-func (w *worker) run(ctx context.Context, deliveries <-chan delivery) error {
-	steps := make(chan *step)
+// run applies what feed gives to add, until feed returns. The next batch is planned while Redis works on the last.
+func (w *worker) run(ctx context.Context, feed func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		defer close(steps)
-		return w.plan(ctx, deliveries, steps)
+		defer close(w.steps)
+		return feed(ctx)
 	})
-	group.Go(func() error { return w.apply(ctx, steps) })
+	group.Go(func() error { return w.apply(ctx) })
 	err := group.Wait()
 	if errors.Is(err, sink.ErrFenced) {
 		w.Stats.Rewinds.Add(1)
@@ -75,56 +68,35 @@ func (w *worker) run(ctx context.Context, deliveries <-chan delivery) error {
 	return err
 }
 
-func (w *worker) plan(ctx context.Context, deliveries <-chan delivery, steps chan<- *step) error {
-	finder := finder{source: w.Source}
-	flush := func() error {
-		if p := w.partition; p.dirty && finder.answer(ctx, p.planner) {
-			p.takeCauses(p.askedAfter)
-		}
-		if s := w.partition.take(); s != nil {
-			return send(ctx, steps, s)
-		}
+// add plans a change. Of its memory, only that of the after image is still needed afterwards.
+func (w *worker) add(ctx context.Context, c *cdc.Change) error {
+	if w.partition.isReplay(c) || c.Place.Term == w.unknownTerm {
 		return nil
 	}
-	var unknownTerm uint64
-	for size := 0; ; {
-		var d delivery
-		var open bool
-		select {
-		case d, open = <-deliveries:
-		case <-ctx.Done():
-			return ctx.Err()
+	if c.Place.Term != w.partition.progress.Place.Term {
+		if err := w.flush(ctx); err != nil {
+			return err
 		}
-		for i := range d.changes {
-			c := &d.changes[i]
-			if w.partition.isReplay(c) || c.Place.Term == unknownTerm {
-				continue
-			}
-			if c.Place.Term != w.partition.progress.Place.Term {
-				if err := flush(); err != nil {
-					return err
-				}
-				if known, err := w.enter(ctx, c); err != nil {
-					return err
-				} else if !known { // the term that replaced it resyncs
-					unknownTerm = c.Place.Term
-					continue
-				}
-			}
-			w.partition.add(c)
-			size += c.Size()
-		}
-		cdc.Spare.Give(d.changes)
-		if open {
-			w.partition.progress.Offset = d.next
-		}
-		if len(deliveries) == 0 || size >= batchBytes || w.partition.isFull() {
-			size = 0
-			if err := flush(); err != nil || !open {
-				return err
-			}
+		if known, err := w.enter(ctx, c); err != nil {
+			return err
+		} else if !known { // the term that replaced it resyncs
+			w.unknownTerm = c.Place.Term
+			return nil
 		}
 	}
+	w.partition.add(c)
+	return nil
+}
+
+// flush passes on the batch so far, once Redis is done with the one before.
+func (w *worker) flush(ctx context.Context) error {
+	if p := w.partition; p.dirty && w.finder.answer(ctx, p.planner) {
+		p.takeCauses(p.askedAfter)
+	}
+	if s := w.partition.take(); s != nil {
+		return send(ctx, w.steps, s)
+	}
+	return nil
 }
 
 func (w *worker) enter(ctx context.Context, next *cdc.Change) (known bool, err error) {
@@ -144,12 +116,12 @@ func (w *worker) enter(ctx context.Context, next *cdc.Change) (known bool, err e
 	return true, nil
 }
 
-func (w *worker) apply(ctx context.Context, steps <-chan *step) error {
+func (w *worker) apply(ctx context.Context) error {
 	check := time.NewTimer(pace.Beat(checkEvery))
 	defer check.Stop()
 	for idle := true; ; {
 		select {
-		case s, open := <-steps:
+		case s, open := <-w.steps:
 			if !open {
 				return nil
 			}

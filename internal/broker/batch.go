@@ -8,13 +8,15 @@ import (
 	"hash/crc32"
 	"io"
 	"math/bits"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/segmentio/kafka-go/compress"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/cachesync/cachesync/internal/spare"
 )
 
 // Records are packed into batches with kmsg, which works on slices. kafka-go passes each
@@ -58,9 +60,8 @@ func (r *Record) size() int {
 	return size
 }
 
-type scratch struct{ plain, compressed []byte }
-
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
+// Each use has its own buffers, as their sizes differ severalfold.
+var plains, compressions, onWire spare.Slices[byte]
 
 // Batch is records as a broker takes them, after their size.
 type Batch []byte
@@ -68,27 +69,27 @@ type Batch []byte
 // Pack returns one batch of the records, and keeps none of their bytes.
 func Pack(records ...Record) Batch {
 	now := time.Now()
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
-	s.plain = s.plain[:0]
+	plain := plains.Take()
 	for i := range records {
 		const attributesAndTime = 2
 		r := &records[i]
 		length := attributesAndTime + varintSize(i) + r.size()
-		s.plain = (&kmsg.Record{Length: int32(length), OffsetDelta: int32(i), Key: r.Key, Value: r.Value, Headers: r.Headers}).AppendTo(s.plain)
+		plain = (&kmsg.Record{Length: int32(length), OffsetDelta: int32(i), Key: r.Key, Value: r.Value, Headers: r.Headers}).AppendTo(plain)
 	}
+	defer plains.Give(plain[:0])
 	batch := kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1, Magic: batchFormat, FirstTimestamp: now.UnixMilli(), MaxTimestamp: now.UnixMilli(),
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
-		LastOffsetDelta: int32(len(records) - 1), NumRecords: int32(len(records)), Records: s.plain,
+		LastOffsetDelta: int32(len(records) - 1), NumRecords: int32(len(records)), Records: plain,
 	}
 	if len(records) > compressAbove {
-		s.compressed = s2.EncodeSnappy(s.compressed, s.plain)
-		batch.Attributes, batch.Records = int16(compress.Snappy), s.compressed
+		room := slices.Grow(compressions.Take(), s2.MaxEncodedLen(len(plain)))
+		defer compressions.Give(room)
+		batch.Attributes, batch.Records = int16(compress.Snappy), s2.EncodeSnappy(room, plain)
 	}
 	size := batchHeader + len(batch.Records)
 	batch.Length = int32(size - lengthEnd)
-	packed := batch.AppendTo(binary.BigEndian.AppendUint32(make([]byte, 0, 4+size), uint32(size)))
+	packed := batch.AppendTo(binary.BigEndian.AppendUint32(onWire.Take(), uint32(size)))
 	binary.BigEndian.PutUint32(packed[checksumEnd:], crc32.Checksum(packed[4+checksumEnd:], castagnoli))
 	return packed
 }
@@ -114,9 +115,8 @@ func unpack(batches []byte, from int64, each func(Record) error) error {
 }
 
 func unpackRecords(batch *kmsg.RecordBatch, from int64, each func(Record) error) error {
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
-	plain, err := s.decompress(compress.Compression(batch.Attributes&codecBits), batch.Records)
+	plain, err := decompress(plains.Take(), compress.Compression(batch.Attributes&codecBits), batch.Records)
+	defer plains.Give(plain[:0])
 	var r kmsg.Record
 	for err == nil && len(plain) > 0 {
 		length, n := binary.Varint(plain)
@@ -131,14 +131,13 @@ func unpackRecords(batch *kmsg.RecordBatch, from int64, each func(Record) error)
 	return err
 }
 
-// decompress knows every codec, since a topic's compression.type can have the broker use another.
-func (s *scratch) decompress(kind compress.Compression, data []byte) (_ []byte, err error) {
+// decompress uses room if it can. It knows every codec, since a topic's compression.type can have the broker use another.
+func decompress(room []byte, kind compress.Compression, data []byte) ([]byte, error) {
 	switch {
 	case kind == compress.None:
-		return data, nil
+		return append(room, data...), nil
 	case kind == compress.Snappy: // without the copies of a stream
-		s.plain, err = xerial.DecodeInto(s.plain, data)
-		return s.plain, err
+		return xerial.DecodeInto(room, data)
 	case kind.Codec() == nil:
 		return nil, fmt.Errorf("a batch of records has the unknown compression %d", kind)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -38,6 +39,7 @@ func (c *Client) Fetch(ctx context.Context, topic string, partition int, offset 
 		return 0, explain("read "+topic, err)
 	}
 	found := reply.(*fetched)
+	defer onWire.Give(found.body[:0])
 	if found.ErrorCode != 0 {
 		return 0, explain("read "+topic, kafka.Error(found.ErrorCode))
 	}
@@ -55,7 +57,10 @@ type rawFetch struct {
 }
 
 // fetched is the reply to a rawFetch.
-type fetched kmsg.FetchResponseTopicPartition
+type fetched struct {
+	kmsg.FetchResponseTopicPartition
+	body []byte // which the batches point into
+}
 
 func (*fetched) ApiKey() protocol.ApiKey { return protocol.Fetch } //nolint:revive // kafka-go's name
 
@@ -74,17 +79,18 @@ func (f *rawFetch) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
 	if head.Correlation != correlation || head.Size < 4 || head.Size > largestReply {
 		return nil, errNoReply
 	}
-	body, reply := make([]byte, head.Size-4), kmsg.FetchResponse{Version: f.version}
+	size := int(head.Size - 4)
+	body, reply := slices.Grow(onWire.Take(), size)[:size], kmsg.FetchResponse{Version: f.version}
 	if _, err := io.ReadFull(conn, body); err != nil {
 		return nil, err
 	}
 	switch err := reply.ReadFrom(body); {
 	case reply.ErrorCode != 0:
-		return &fetched{ErrorCode: reply.ErrorCode}, nil
+		return &fetched{kmsg.FetchResponseTopicPartition{ErrorCode: reply.ErrorCode}, body}, nil
 	case err != nil || len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1:
 		return nil, errNoReply
 	}
-	return (*fetched)(&reply.Topics[0].Partitions[0]), nil
+	return &fetched{reply.Topics[0].Partitions[0], body}, nil
 }
 
 var errNoReply = errors.New("the broker's answer is not the reply to a fetch")

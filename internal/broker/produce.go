@@ -9,7 +9,8 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 )
 
-// Produce returns when every in-sync replica has the batch. After an error it may have landed all the same.
+// Produce returns when every in-sync replica has the batch, which is then used up.
+// After an error it can be sent again, and may have landed all the same.
 func (c *Client) Produce(ctx context.Context, topic string, partition int, batch Batch) error {
 	response, err := c.kafka.RawProduce(ctx, &kafka.RawProduceRequest{
 		Topic: topic, Partition: partition, RequiredAcks: kafka.RequireAll,
@@ -17,6 +18,9 @@ func (c *Client) Produce(ctx context.Context, topic string, partition int, batch
 	})
 	if err == nil {
 		err = response.Error
+	}
+	if err == nil {
+		onWire.Give(batch[:0])
 	}
 	return explain("write to "+topic, err)
 }
