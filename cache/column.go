@@ -123,8 +123,8 @@ func parseTime(text string) (time.Time, error) {
 		return time.Time{}, nil
 	case len(text) <= len(time.DateOnly):
 		return time.Parse(time.DateOnly, text)
-	case text[len(time.DateOnly)] == ' ':
-		return time.Parse(time.DateTime, text)
+	case text[len(time.DateOnly)] == ' ': // time.Parse is several times as fast on RFC 3339
+		text = text[:len(time.DateOnly)] + "T" + text[len(time.DateOnly)+1:] + "Z"
 	}
 	return time.Parse(time.RFC3339, text)
 }

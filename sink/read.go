@@ -100,9 +100,12 @@ func (s *Sink) Read(ctx context.Context, lookups []*Lookup) error {
 
 // send runs commands that read. A key of the wrong type counts as absent, so a fill replaces it.
 func (s *Sink) send(ctx context.Context, commands []redis.Cmder) error {
-	if len(commands) == 1 {
+	switch {
+	case len(commands) == 1 && s.single != nil:
+		s.held.process(ctx, s.single, commands[0])
+	case len(commands) == 1:
 		_ = s.client.Process(ctx, commands[0])
-	} else {
+	default:
 		pipe := s.client.Pipeline()
 		_ = pipe.BatchProcess(ctx, commands...)
 		_, _ = pipe.Exec(ctx)

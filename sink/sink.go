@@ -24,6 +24,7 @@ type Sink struct {
 	single  *redis.Client        // nil on a cluster
 	cluster *redis.ClusterClient // nil otherwise
 
+	held        heldConn
 	lacksMSETEX atomic.Bool
 	steady      sync.Map // by key, the *Fence that was last parsed
 
