@@ -86,7 +86,7 @@ linters:
           files: ["${config-path}/{internal/source,internal/impact}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *sqltext, *config, *checkpoint,
+          allow: [*schema, *pace, *sqltext, *config, *checkpoint,
             &source github.com/cachesync/cachesync/internal/source,
             &impact github.com/cachesync/cachesync/internal/impact]
         redis:

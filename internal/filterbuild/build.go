@@ -11,8 +11,6 @@ import (
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/filters"
 	"github.com/cachesync/cachesync/internal/await"
-	"github.com/cachesync/cachesync/internal/pace"
-	"github.com/cachesync/cachesync/internal/roster"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/sink"
 )
@@ -117,13 +115,10 @@ func walk(ctx context.Context, src *source.Source, binding *source.Binding, each
 	return nil
 }
 
-// readChunk gives way to readers for as long as they use up the load limit.
 func readChunk(ctx context.Context, src *source.Source, binding *source.Binding, r source.Range) (chunk source.Chunk, err error) {
-	err = pace.Until(ctx, roster.LookEvery, func() (done bool, err error) {
-		if chunk, err = src.Walk(ctx, binding, r, "", chunkRows); errors.Is(err, source.ErrBusy) {
-			return false, nil
-		}
-		return true, err
+	err = source.InTurn(ctx, func() (err error) {
+		chunk, err = src.Walk(ctx, binding, r, "", chunkRows)
+		return err
 	})
 	return chunk, err
 }

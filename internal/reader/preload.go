@@ -2,7 +2,6 @@ package reader
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/cachesync/cachesync/config"
@@ -47,13 +46,14 @@ func (c *Cache) preload(ctx context.Context) error {
 	}
 	for _, table := range binding.Tables {
 		for rest, more := (source.Range{Table: table.Name}), true; more && room > 0; {
-			chunk, err := r.source.Walk(ctx, binding, rest, c.Config.Local.Preload, loadAtOnce)
-			if err == nil {
-				err = c.admit(ctx, chunk.Keys, &room)
-			}
-			if errors.Is(err, source.ErrBusy) {
-				continue
-			} else if err != nil {
+			var chunk source.Chunk
+			err := source.InTurn(ctx, func() (err error) {
+				if chunk, err = r.source.Walk(ctx, binding, rest, c.Config.Local.Preload, loadAtOnce); err != nil {
+					return err
+				}
+				return c.admit(ctx, chunk.Keys, &room)
+			})
+			if err != nil {
 				return err
 			}
 			rest.After, more = chunk.Last, chunk.Rows == loadAtOnce

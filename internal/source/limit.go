@@ -2,11 +2,13 @@ package source
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/pace"
 )
 
 // limit bounds how many loads run at once, and how many begin each second.
@@ -57,6 +59,17 @@ func (l *limit) acquire(ctx context.Context) error {
 }
 
 func (l *limit) release() { <-l.slots }
+
+// InTurn calls load until it is not ErrBusy, and so gives way to readers for as long as they use up the limit.
+// It pauses in between, as the limit refuses at once a load whose turn it can tell will not come.
+func InTurn(ctx context.Context, load func() error) error {
+	return pace.Until(ctx, 50*time.Millisecond, func() (bool, error) {
+		if err := load(); !errors.Is(err, ErrBusy) {
+			return true, err
+		}
+		return false, nil
+	})
+}
 
 type sparing struct{}
 

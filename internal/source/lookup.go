@@ -110,10 +110,7 @@ func (s *Source) LookUp(ctx context.Context, statement string, template *schema.
 			}
 			return nil
 		}
-		for err = ErrBusy; errors.Is(err, ErrBusy); {
-			err = s.selectRows(ctx, l.statement(size), args, &arena, each)
-		}
-		if err != nil {
+		if err := InTurn(ctx, func() error { return s.selectRows(ctx, l.statement(size), args, &arena, each) }); err != nil {
 			return withoutValues(err)
 		}
 	}

@@ -2,18 +2,12 @@ package sweep
 
 import (
 	"context"
-	"errors"
-	"time"
 
 	"github.com/cachesync/cachesync/config"
-	"github.com/cachesync/cachesync/internal/pace"
 	"github.com/cachesync/cachesync/internal/source"
 	"github.com/cachesync/cachesync/schema"
 	"github.com/cachesync/cachesync/sink"
 )
-
-// longestPause is between two loads that the load limit refuses, which it may do at once.
-const longestPause = 50 * time.Millisecond
 
 // Kind says how a key differs from MySQL.
 type Kind string
@@ -58,11 +52,9 @@ func compare(ctx context.Context, redis *sink.Sink, binding *source.Binding, key
 		return nil, err
 	}
 	var rows []schema.Value
-	err = pace.Until(ctx, longestPause, func() (done bool, err error) {
-		if rows, err = binding.Load(ctx, keys); errors.Is(err, source.ErrBusy) { // readers come first
-			return false, nil
-		}
-		return true, err
+	err = source.InTurn(ctx, func() (err error) {
+		rows, err = binding.Load(ctx, keys)
+		return err
 	})
 	if err != nil {
 		return nil, err
