@@ -148,6 +148,10 @@ func TestATableThatChanges(t *testing.T) {
 		}
 		return nil
 	})
+
+	e.SQL("ALTER TABLE users RENAME COLUMN uid TO id") // within the time that a refusal is remembered
+	a.wait()
+	want(2, `{"id":"2","name":"Bob","age":null}`)
 }
 
 func TestRefreshServesTheOldValueMeanwhile(t *testing.T) {

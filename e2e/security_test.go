@@ -112,7 +112,7 @@ console: {password: %s}`, hush, testserver.SentinelMaster, sentinel.Options().Ad
 
 	e.Environ = []string{"SENTINEL_PASSWORD=not" + hush}
 	e.Launch()
-	e.AwaitLog("WRONGPASS")
+	e.AwaitLog("WRONGPASS", "redis.sentinel")
 	e.Fails(1, []string{"doctor"}, "WRONGPASS", "redis.sentinel")
 	wantDiscreet(t, e.Node, []string{"get", "note:1"}, []string{"wait", "--timeout", "100ms"}, []string{"checkpoint", "history"})
 }

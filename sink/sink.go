@@ -83,6 +83,8 @@ func explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case strings.Contains(err.Error(), "all sentinels specified"): // go-redis says so of a wrong master or password too
+		return fmt.Errorf("no sentinel named the master; check redis.sentinel's addrs, master and password: %w", err)
 	case redis.IsAuthError(err):
 		return fmt.Errorf("Redis refused the user or password in redis.url: %w", err) //nolint:staticcheck // a proper noun
 	case redis.IsPermissionError(err):

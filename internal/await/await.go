@@ -21,7 +21,7 @@ func until(ctx context.Context, check func() error) error {
 	var objection error
 	err := pace.Until(ctx, longestPause, func() (bool, error) {
 		err := check()
-		if errors.Is(err, checkpoint.ErrNewerFormat) {
+		if errors.Is(err, checkpoint.ErrNewerFormat) || source.IsForbidden(err) || sink.IsRefused(err) { // time does not mend these
 			objection = err
 			return false, err
 		}

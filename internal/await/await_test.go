@@ -1,6 +1,7 @@
 package await
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,6 +15,28 @@ import (
 )
 
 func TestMain(m *testing.M) { testserver.Main(m) }
+
+func TestAWaitThatIsForbiddenFailsAtOnce(t *testing.T) {
+	db, server := testserver.SharedMySQL(t).NewDatabase(t), testserver.StartRedis(t)
+	db.Run(t, "CREATE USER watcher; GRANT SELECT ON "+db.Name+".* TO watcher")
+	for want, servers := range map[string][2]string{
+		"grant REPLICATION CLIENT": {"watcher@tcp(" + db.Server.Addr + ")/" + db.Name, server.URL},
+		"Access denied":            {"watcher:wrong@tcp(" + db.Server.Addr + ")/" + db.Name, server.URL},
+		"password in redis.url":    {db.DSN, "redis://nobody:wrong@" + server.Addr},
+	} {
+		cfg, err := config.Parse(fmt.Appendf(nil, `{mysql: {dsn: %q}, redis: {url: %q}, caches: {u: {table: u, key: "u:{id}"}}}`, servers[0], servers[1]), config.UseAll)
+		testserver.Must(t, err)
+		src, err := source.Open(cfg.MySQL)
+		testserver.Must(t, err)
+		redis := sink.Open(cfg.Name, cfg.Redis)
+		ctx, cancel := context.WithTimeout(t.Context(), testserver.Patience)
+		if err := Caches(ctx, src, redis, cfg.Caches); ctx.Err() != nil || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		cancel()
+		testserver.Must(t, errors.Join(src.Close(), redis.Close()))
+	}
+}
 
 // A lookup that ran after a later change has missed a key, which only that change finds.
 func TestAWaitCoversTheChangesThatALookupMayHaveSeen(t *testing.T) {

@@ -65,7 +65,8 @@ func (c *Cache) bind(ctx context.Context, since time.Duration) (*bound, error) {
 	t, r := &c.table, c.reader
 	serves := func(b *bound) bool {
 		if b != nil && b.err != nil {
-			return r.now()-b.ended < probeEvery
+			mended := source.IsUnusable(b.err) && b.changes != t.changes.Load() // perhaps, by what caused the sweep
+			return !mended && r.now()-b.ended < probeEvery
 		}
 		return b != nil && b.at >= since && b.changes == t.changes.Load()
 	}

@@ -93,6 +93,12 @@ func isDenied(err error) bool {
 	return false
 }
 
+// IsForbidden reports whether the server turned down the user, the password or a privilege.
+func IsForbidden(err error) bool {
+	answer, ok := errors.AsType[*mysql.MySQLError](err)
+	return isDenied(err) || ok && (answer.Number == codeAccessDenied || answer.Number == codeAccessDeniedNoPassword)
+}
+
 // IsMissing reports whether a statement named a table that is not there.
 func IsMissing(err error) bool {
 	switch serverCode(err) {

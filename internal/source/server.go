@@ -73,7 +73,9 @@ func (s *Source) Sample(ctx context.Context) (Sample, error) {
 		return Sample{}, err
 	}
 	status, err := texts(ctx, conn, sample.Server.showStatus())
-	if err != nil {
+	if isDenied(err) {
+		return Sample{}, fmt.Errorf("read the binlog position: grant REPLICATION CLIENT to the user in mysql.dsn: %w", err)
+	} else if err != nil {
 		return Sample{}, fmt.Errorf("read the binlog position: %w", err)
 	}
 	if len(status) == 0 {
