@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/cachesync/cachesync/e2e/harness"
@@ -46,7 +45,7 @@ func hugeTransaction(b *bench) {
 	}
 }
 
-// idle measures the CPU that a daemon takes while nothing changes, and how long commands take then.
+// idle measures the CPU that a daemon takes while nothing changes.
 func idle(b *bench) {
 	db := newItems(b)
 	db.Run(b, insertItems(1, 100))
@@ -60,15 +59,6 @@ func idle(b *bench) {
 		before := cpuTime(b, e.Process.PID())
 		time.Sleep(2 * b.duration)
 		b.atMost("An idle daemon's share of a core, "+route, "", 100*(cpuTime(b, e.Process.PID())-before).Seconds()/(2*b.duration).Seconds(), 1, "%")
-		for _, command := range []string{"--version", "wait", "status", "doctor", "get item:1", "verify", "checkpoint show"} {
-			times := make([]float64, 2*b.rounds+1)
-			for i := range times {
-				began := time.Now()
-				e.Run(strings.Fields(command)...)
-				times[i] = float64(time.Since(began).Microseconds()) / 1000
-			}
-			fmt.Fprintf(b.results, "  cachesync %s\t\t%.0f ms\t\t\n", command, quantile(times, 0.5))
-		}
 		e.Stop()
 	}
 }

@@ -36,7 +36,8 @@ var benchmarks = []struct {
 	{"misses", "cold misses through the library, against SELECTs", coldMisses},
 	{"shapes", "catch-up of other tables, formats and servers, at two sizes; sides: items, hash, cluster, 500-tables and more", shapes},
 	{"huge", "one transaction of 5 million rows (50/3 of -rows), once; sides: direct, kafka", hugeTransaction},
-	{"idle", "an idle daemon's CPU, and the time that commands take; sides: direct, kafka", idle},
+	{"idle", "an idle daemon's CPU; sides: direct, kafka", idle},
+	{"commands", "the time that each command takes beside an idle daemon, by the number of caches", commands},
 	{"policies", "hit ratios of the local tier's policies", policies},
 	{"copies", "each master's share of a hot key, with and without copies", hotCopies},
 }

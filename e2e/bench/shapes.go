@@ -18,6 +18,7 @@ type shape struct {
 	fewer          int // it has this many times fewer rows
 	flags          []string
 	masters        int
+	kafka          bool
 	delay          time.Duration // of a round trip to each server
 }
 
@@ -81,10 +82,11 @@ page: {table: items, key: "page:{id}", format: opaque}`},
 		{name: "no-gtids", flags: testserver.NoGTIDs},
 		{name: "cluster", masters: 3},
 		{name: "5-ms-away", delay: 5 * time.Millisecond},
+		{name: "kafka-5-ms-away", delay: 5 * time.Millisecond, kafka: true},
 	}
 }
 
-// shapes times the catch-up of each shape in process, at a third of -rows and at a tenth of that.
+// shapes times the catch-up of each shape, at a third of -rows and at a tenth of that.
 func shapes(b *bench) {
 	for _, s := range allShapes() {
 		if !b.wants(s.name) {
@@ -108,6 +110,11 @@ func (s shape) run(t testserver.T, rows int) figures {
 	if s.delay > 0 {
 		e.ProxyMySQL().Delay(s.delay / 2)
 		e.ProxyRedis().Delay(s.delay / 2)
+	}
+	if s.kafka {
+		broker, proxy := testserver.StartProxiedKafka(t)
+		proxy.Delay(s.delay / 2)
+		e.Configure(fmt.Sprintf("kafka: {brokers: [%q]}", broker.Brokers[0]))
 	}
 	e.Start()
 	e.Wait()
