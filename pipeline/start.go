@@ -95,9 +95,10 @@ func (c *capture) survey(ctx context.Context, s *checkpoint.Situation) (source.S
 // caches returns the definitions to capture. One that does not fit its table now keeps the key types that it had.
 func (c *capture) caches(ctx context.Context, last *checkpoint.Term) ([]checkpoint.Cache, error) {
 	caches := make([]checkpoint.Cache, len(c.Config.Caches))
+	tables := c.Source.Survey(ctx, config.Definitions(c.Config.Caches))
 	for i, cache := range c.Config.Caches {
 		caches[i].Definition = cache.Definition
-		types, err := c.keyTypes(ctx, cache.Definition)
+		types, err := keyTypes(tables.Bind(ctx, cache.Definition))
 		if err != nil {
 			return nil, err
 		}
@@ -122,8 +123,7 @@ func (c *capture) publishHistory(ctx context.Context, store *checkpoint.Store) {
 }
 
 // keyTypes returns nothing for a cache that does not fit its table, or has none yet.
-func (c *capture) keyTypes(ctx context.Context, cache config.Definition) (string, error) {
-	binding, err := c.Source.Bind(ctx, cache)
+func keyTypes(binding *source.Binding, err error) (string, error) {
 	if source.IsUnusable(err) {
 		return "", nil
 	} else if err != nil {
@@ -136,7 +136,7 @@ func (c *capture) keyTypes(ctx context.Context, cache config.Definition) (string
 func (c *capture) keyTypesChanged(ctx context.Context, start *start) (bool, error) {
 	for _, cache := range start.Term.Caches {
 		if _, resynced := start.resynced.LoadAndDelete(cache.Name); resynced {
-			if types, err := c.keyTypes(ctx, cache.Definition); err != nil || types != "" && types != cache.KeyTypes {
+			if types, err := keyTypes(c.Source.Bind(ctx, cache.Definition)); err != nil || types != "" && types != cache.KeyTypes {
 				return true, err
 			}
 		}

@@ -18,8 +18,9 @@ type Fit struct {
 // Fits checks every cache against the live schema and against the other caches.
 func (d *Deployment) Fits(ctx context.Context) ([]Fit, error) {
 	fits := make([]Fit, 0, len(d.Config.Caches))
+	survey := d.Survey(ctx)
 	for _, cache := range d.Config.Caches {
-		fit, err := d.Fit(ctx, cache, fits)
+		fit, err := d.Fit(ctx, survey, cache, fits)
 		if err != nil {
 			return nil, err
 		}
@@ -28,9 +29,14 @@ func (d *Deployment) Fits(ctx context.Context) ([]Fit, error) {
 	return fits, nil
 }
 
+// Survey reads the caches' tables, for Fit.
+func (d *Deployment) Survey(ctx context.Context) source.Survey {
+	return d.Source.Survey(ctx, config.Definitions(d.Config.Caches))
+}
+
 // Fit checks one cache against the live schema and against those before it. It waits while a table is write-locked.
-func (d *Deployment) Fit(ctx context.Context, cache *config.Cache, earlier []Fit) (Fit, error) {
-	binding, err := d.Source.Bind(ctx, cache.Definition)
+func (d *Deployment) Fit(ctx context.Context, survey source.Survey, cache *config.Cache, earlier []Fit) (Fit, error) {
+	binding, err := survey.Bind(ctx, cache.Definition)
 	if err != nil && !source.IsUnusable(err) {
 		return Fit{}, err
 	}

@@ -32,6 +32,11 @@ type Binding struct {
 // Bind checks a definition against the live schema. An *UnusableError names the
 // cause and the fix; any other error is worth retrying.
 func (s *Source) Bind(ctx context.Context, def config.Definition) (*Binding, error) {
+	return s.bind(ctx, def, nil)
+}
+
+// bind is given the definition's one table if that has been described already.
+func (s *Source) bind(ctx context.Context, def config.Definition, described *schema.Table) (*Binding, error) {
 	template, err := def.Template()
 	if err != nil {
 		return nil, badKey(err)
@@ -39,9 +44,11 @@ func (s *Source) Bind(ctx context.Context, def config.Definition) (*Binding, err
 	if len(def.DependsOn) > 0 {
 		return s.bindDependent(ctx, def, template)
 	}
-	tables, err := s.describeAll(ctx, def.Table)
-	if err != nil {
-		return nil, err
+	tables := []*schema.Table{described}
+	if described == nil {
+		if tables, err = s.describeAll(ctx, def.Table); err != nil {
+			return nil, err
+		}
 	}
 	b := &Binding{Definition: def, Tables: tables, Keys: template.Typed(nil), Shape: schema.NewShape(schema.TableName{}, nil)}
 	if len(tables) == 0 {
@@ -83,7 +90,7 @@ func (s *Source) describeAll(ctx context.Context, pattern schema.TablePattern) (
 	if len(names) == 0 {
 		return nil, s.checkReadable(ctx, pattern) // perhaps they are there, but hidden
 	}
-	tables, err := s.describeShards(ctx, names)
+	tables, err := s.describeMany(ctx, names)
 	if IsUnusable(err) {
 		if now, _ := s.Tables(ctx, pattern); !slices.Equal(now, names) { // a shard that has just been dropped is no fault
 			return nil, fmt.Errorf("the tables %s changed while they were being described", pattern)
@@ -92,8 +99,8 @@ func (s *Source) describeAll(ctx context.Context, pattern schema.TablePattern) (
 	return tables, err
 }
 
-// describeShards takes names in order of their database.
-func (s *Source) describeShards(ctx context.Context, names []schema.TableName) ([]*schema.Table, error) {
+// describeMany takes names in order of their database.
+func (s *Source) describeMany(ctx context.Context, names []schema.TableName) ([]*schema.Table, error) {
 	var tables []*schema.Table
 	for len(names) > 0 {
 		db := names[0].DB

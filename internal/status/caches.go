@@ -64,9 +64,12 @@ func (c *collector) addCaches(ctx context.Context) {
 
 // fits checks caches against their tables until MySQL fails, or until one is held up, which is no problem of cachesync's.
 func (c *collector) fits(ctx context.Context) (fits []deployment.Fit, held error) {
+	brief, cancel := context.WithTimeout(ctx, fitTimeout)
+	defer cancel()
+	survey := c.Survey(brief)
 	for _, cache := range c.Config.Caches {
 		limited, cancel := context.WithTimeout(ctx, fitTimeout)
-		fit, err := c.Fit(limited, cache, fits)
+		fit, err := c.Fit(limited, survey, cache, fits)
 		late := limited.Err() != nil && ctx.Err() == nil
 		cancel()
 		if err != nil && late {
