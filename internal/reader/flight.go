@@ -17,6 +17,10 @@ const (
 	loadAtOnce = 512  // keys; the most that one query takes
 	mostQueued = 4096 // flights, past which no refresh is added
 
+	// loadGap is the least time between the starts of loads that overlap. A load costs as much as
+	// dozens of keys, so in a storm of misses, fewer and fuller ones answer sooner.
+	loadGap = time.Millisecond
+
 	// The pauses between asking whether another process has finished a load.
 	firstPause, longestPause = 500 * time.Microsecond, 25 * time.Millisecond
 )
@@ -47,14 +51,15 @@ type flight struct {
 }
 
 // flights holds a cache's flights. Workers take those that are queued in batches: at
-// once while one is free, and otherwise all that have gathered.
+// once while none is at work, and otherwise all that have gathered.
 type flights struct {
 	mu        sync.Mutex
 	byKey     map[flightKey]*flight
 	queue     []*flight
 	workers   int
 	starting  bool // one of them has yet to take its first batch
-	refetches int  // refreshes that are running callers' loaders
+	lastTaken time.Duration
+	refetches int // refreshes that are running callers' loaders
 }
 
 // join returns a key's flight, and whether it is new. The caller holds mu.
@@ -113,8 +118,10 @@ func (c *Cache) refresh(key string) {
 // startWorker is called with flights.mu held.
 func (c *Cache) startWorker() {
 	if all := &c.flights; len(all.queue) > 0 && !all.starting && all.workers < c.reader.config.MySQL.MaxLoads {
+		gap := c.gapLeft(all.workers)
 		all.workers, all.starting = all.workers+1, true
 		c.reader.spawn(func() {
+			_ = pace.Sleep(c.reader.ctx, gap)
 			runtime.Gosched() // callers that shared a round trip miss together, and a query costs far more than a key
 			for batch := c.takeBatch(true); batch != nil; batch = c.takeBatch(false) {
 				c.fly(batch)
@@ -123,13 +130,22 @@ func (c *Cache) startWorker() {
 	}
 }
 
-// takeBatch returns nil, and retires its worker, if nothing is queued.
+// gapLeft returns how long the queue is left to grow while so many loads run. The caller holds flights.mu.
+func (c *Cache) gapLeft(running int) time.Duration {
+	if running == 0 || len(c.flights.queue) >= loadAtOnce || c.Config.Query != "" { // a query serves one key
+		return 0
+	}
+	return c.flights.lastTaken + loadGap - c.reader.now()
+}
+
+// takeBatch returns nil, and retires its worker, if nothing is queued or it is too soon.
 func (c *Cache) takeBatch(first bool) (batch []*flight) {
 	all, now := &c.flights, c.reader.now()
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.starting = all.starting && !first
-	for ; len(all.queue) > 0 && len(batch) < loadAtOnce; all.queue[0], all.queue = nil, all.queue[1:] {
+	due := first || c.gapLeft(all.workers-1-index(all.starting)) <= 0
+	for ; due && len(all.queue) > 0 && len(batch) < loadAtOnce; all.queue[0], all.queue = nil, all.queue[1:] {
 		if f := all.queue[0]; now > f.deadline {
 			f.err = source.ErrBusy
 			delete(all.byKey, f.flightKey)
@@ -140,6 +156,8 @@ func (c *Cache) takeBatch(first bool) (batch []*flight) {
 	}
 	if batch == nil {
 		all.workers--
+	} else {
+		all.lastTaken = now
 	}
 	c.startWorker()
 	return batch
