@@ -42,7 +42,7 @@ func baseline(db *testserver.Database, client redis.UniversalClient, changes int
 	stages, ctx := errgroup.WithContext(ctx)
 	stages.Go(func() error {
 		defer close(batches)
-		return readItems(ctx, db.Server, changes, batches)
+		return readItems(ctx, db.Server, changes, 1000, batches)
 	})
 	stages.Go(func() error {
 		for batch := range batches {
@@ -59,8 +59,7 @@ func baseline(db *testserver.Database, client redis.UniversalClient, changes int
 	return stages.Wait()
 }
 
-func readItems(ctx context.Context, server *testserver.MySQL, changes int, batches chan<- []entry) error {
-	const batchSize = 1000
+func readItems(ctx context.Context, server *testserver.MySQL, changes, batchSize int, batches chan<- []entry) error {
 	syncer := replication.NewBinlogSyncer(replication.BinlogSyncerConfig{
 		ServerID: 1, Host: server.Addr, User: "root", DiscardGTIDSet: true, Logger: slog.New(slog.DiscardHandler),
 	})

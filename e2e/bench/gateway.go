@@ -33,10 +33,15 @@ func gatewayHits(b *bench) {
 		if !b.wants(load.side) {
 			continue
 		}
-		against := func(name, addr string) side {
-			return side{load.side + " " + name, func(t testserver.T, _ int) figures { return redisBenchmark(t, addr, load.depth, load.requests) }}
+		against := func(name, addr string, pid int) side {
+			return side{load.side + " " + name, func(t testserver.T, _ int) figures {
+				before := cpuTime(t, pid)
+				measured := redisBenchmark(t, addr, load.depth, load.requests)
+				measured["µs server CPU"] = 1e6 * (cpuTime(t, pid) - before).Seconds() / float64(load.requests)
+				return measured
+			}}
 		}
-		ours, theirs := against("gateway", addr), against("redis", e.RedisServer.Addr)
+		ours, theirs := against("gateway", addr, e.Process.PID()), against("redis", e.RedisServer.Addr, e.RedisServer.PID())
 		medians := b.alternate(theirs, ours)
 		rate, baseline := medians[ours.name]["k/s"], medians[theirs.name]["k/s"]
 		b.atLeast(fmt.Sprint("Gateway, local hits, -P ", load.depth), fmt.Sprintf("%.0fk/s, Redis %.0fk/s", rate, baseline), rate/baseline, 0.8)

@@ -22,21 +22,19 @@ const (
 // lag measures from MySQL's acknowledgement of a commit until a subscriber hears that Redis has the key.
 // MySQL is durable.
 func lag(b *bench) {
-	server := newItems(b, testserver.Durable...).Server
 	routes := []struct {
 		side, work string
 		goal       float64
 	}{
 		{"direct", "Commit to Redis, p99, in process", 2},
 		{"kafka", "Commit to Redis, p99, through Kafka", 5},
+		{"relay", "  the same by a bare relay", 5},
 	}
 	var sides []side
 	for _, route := range routes {
 		if b.wants(route.side) {
 			sides = append(sides, side{route.side, func(t testserver.T, _ int) figures {
-				db := server.NewDatabase(t)
-				db.Run(t, itemsTable)
-				return runLag(t, db, route.side == "kafka", lagWarmUp+int(b.duration/lagInterval))
+				return runLag(t, route.side, lagWarmUp+int(b.duration/lagInterval))
 			}})
 		}
 	}
@@ -48,10 +46,15 @@ func lag(b *bench) {
 	}
 }
 
-func runLag(t testserver.T, db *testserver.Database, kafka bool, commits int) figures {
-	e := deployItems(t, db, "rewrite", kafka)
-	e.Start()
-	e.Wait()
+func runLag(t testserver.T, route string, commits int) figures {
+	db := newItems(t, testserver.Durable...)
+	e := deployItems(t, db, "rewrite", route != "direct")
+	if route == "relay" {
+		startRelay(t, e, commits)
+	} else {
+		e.Start()
+		e.Wait()
+	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(commits)*lagInterval+testserver.Patience)
 	defer cancel()
@@ -78,7 +81,12 @@ func runLag(t testserver.T, db *testserver.Database, kafka bool, commits int) fi
 		})
 	}
 	testserver.Must(t, work.Wait())
-	e.WantPresent()
+	if route != "relay" { // which keeps nothing that `wait` could read
+		e.Wait()
+	}
+	if c := e.Compare(); c.Right != commits {
+		t.Fatalf("Redis is wrong: %v", c)
+	}
 
 	var lags []float64
 	for id := lagWarmUp; id < commits; id++ {

@@ -31,7 +31,7 @@ var benchmarks = []struct {
 	{"warm", "warm-up; sides: rate, and scale (ten times -rows) if it is named", warmUp},
 	{"write", "write-behind against the same UPDATEs on durable MySQL; sides: increments, rows, alone", writeBehind},
 	{"write-backlog", "recovering and draining a million writes (10/3 of -rows), once", drainWrites},
-	{"lag", "from commit to Redis at 1,000 a second; sides: direct, kafka", lag},
+	{"lag", "from commit to Redis at 1,000 a second; sides: direct, kafka, relay", lag},
 	{"library", "typed reads from Redis and from the local tier, against go-redis; sides: redis, alone, local", library},
 	{"misses", "cold misses through the library, against SELECTs", coldMisses},
 	{"shapes", "catch-up of other tables, formats and servers, at two sizes; sides: items, hash, cluster, 500-tables and more", shapes},
