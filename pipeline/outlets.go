@@ -75,6 +75,11 @@ func (o *outlet) add(c *cdc.Change, key []byte) {
 	o.queue, o.last = append(o.queue, outgoing{c, key, o.last}), c.Place
 }
 
+func (o *outlet) empty() {
+	clear(o.queue)
+	o.queue = o.queue[:0]
+}
+
 func (o *outlet) queueMark() {
 	if o.owed != nil {
 		o.queue, o.last = append(o.queue, outgoing{o.owed, nil, o.last}), o.owed.Place

@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	smallRound   = 128 << 10
 	requestBytes = 900 << 10 // of changes in memory; compressed, they are well under the brokers' default limit
 
 	// produceFor is how long a request is tried again. After that the capture starts
@@ -122,30 +123,48 @@ func (p *publisher) run(ctx context.Context, deliveries <-chan []cdc.Change, del
 }
 
 func (p *publisher) round(ctx context.Context) error {
-	var due []int
+	p.sendTogether(ctx)
+	failures := make([]error, len(p.outlets.all))
+	var round sync.WaitGroup
 	for i := range p.outlets.all {
 		if len(p.outlets.all[i].queue) > 0 {
-			due = append(due, i)
+			round.Go(func() { failures[i] = p.flush(ctx, i) })
 		}
-	}
-	if len(due) == 1 { // a goroutine's start, and the growth of its stack, would add to a lone change's lag
-		return p.flush(ctx, due[0])
-	}
-	failures := make([]error, len(due))
-	var round sync.WaitGroup
-	for n, partition := range due {
-		round.Go(func() { failures[n] = p.flush(ctx, partition) })
 	}
 	round.Wait()
 	return cmp.Or(failures...)
 }
 
+// sendTogether tries a small round once, in one request to each broker, and leaves what fails in the queues. Requests
+// are most of what such a round costs: with one for each partition, a stream that fell behind would gain nothing by it.
+func (p *publisher) sendTogether(ctx context.Context) {
+	size := 0
+	for i := range p.outlets.all {
+		for _, next := range p.outlets.all[i].queue {
+			if size += next.change.Size(); size > smallRound {
+				return
+			}
+		}
+	}
+	var all []broker.Sending
+	for i := range p.outlets.all {
+		if queue := p.outlets.all[i].queue; len(queue) > 0 {
+			all = append(all, broker.Sending{Partition: i, Batch: pack(queue)})
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, produceFor)
+	defer cancel()
+	p.client.ProduceAll(ctx, p.client.Changes, all)
+	for _, sent := range all {
+		if sent.Err == nil {
+			p.outlets.all[sent.Partition].empty()
+		}
+	}
+}
+
 func (p *publisher) flush(ctx context.Context, partition int) error {
 	o := &p.outlets.all[partition]
-	defer func() {
-		clear(o.queue)
-		o.queue = o.queue[:0]
-	}()
+	defer o.empty()
 	first, size := 0, 0
 	for i, next := range o.queue {
 		if size += next.change.Size(); size > requestBytes && i > first {

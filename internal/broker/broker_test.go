@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cachesync/cachesync/config"
 	"github.com/cachesync/cachesync/internal/testserver"
@@ -77,6 +79,38 @@ func TestFetchReadsWhatKafkaGoWrites(t *testing.T) {
 	}
 	if _, err := c.Fetch(t.Context(), c.Changes, 0, 99, 0, nil); !errors.Is(err, ErrOutOfRange) {
 		t.Errorf("an offset past the end gave %v", err)
+	}
+}
+
+func TestProduceAllSendsOneRequestToEachLeader(t *testing.T) {
+	t.Parallel()
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(2), kfake.SeedTopics(6, "t.changes"))
+	testserver.Must(t, err)
+	t.Cleanup(cluster.Close)
+	var all []Sending
+	for partition := range 6 {
+		testserver.Must(t, cluster.MoveTopicPartition("t.changes", int32(partition), int32(partition%2)))
+		all = append(all, Sending{Partition: partition, Batch: Pack(Record{Value: fmt.Append(nil, partition)})})
+	}
+	const refused = 3
+	all[refused].Batch = Pack(Record{Value: make([]byte, 2<<20)})
+	var requests atomic.Int64
+	cluster.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+		requests.Add(1)
+		return nil, nil, false
+	})
+	c := open(t, cluster.ListenAddrs())
+	if c.ProduceAll(t.Context(), c.Changes, all); requests.Load() != 2 {
+		t.Errorf("%d requests went to 2 brokers", requests.Load())
+	}
+	for _, sent := range all {
+		var got string
+		_, err := c.Fetch(t.Context(), c.Changes, sent.Partition, 0, 0, func(r Record) error { got += string(r.Value); return nil })
+		testserver.Must(t, err)
+		landed := sent.Err == nil && got == fmt.Sprint(sent.Partition)
+		if sent.Partition == refused && (!IsTooLarge(sent.Err) || got != "") || sent.Partition != refused && !landed {
+			t.Errorf("partition %d holds %.9q, after %v", sent.Partition, got, sent.Err)
+		}
 	}
 }
 

@@ -2,27 +2,96 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/produce"
+	"github.com/segmentio/kafka-go/protocol/rawproduce"
 )
 
-// Produce returns when every in-sync replica has the batch, which is then used up.
-// After an error it can be sent again, and may have landed all the same.
+// Sending is a batch on its way to a partition.
+type Sending struct {
+	Partition int
+	Batch     Batch // it is used up once it has landed
+
+	// Err is nil if every in-sync replica has the batch. Otherwise it can be sent again, and may have landed all the same.
+	Err error
+}
+
+// Produce sends one batch, as a Sending does.
 func (c *Client) Produce(ctx context.Context, topic string, partition int, batch Batch) error {
-	response, err := c.kafka.RawProduce(ctx, &kafka.RawProduceRequest{
-		Topic: topic, Partition: partition, RequiredAcks: kafka.RequireAll,
-		RawRecords: protocol.RawRecordSet{Reader: bytes.NewReader(batch)},
+	one := Sending{Partition: partition, Batch: batch}
+	c.request(ctx, topic, []*Sending{&one})
+	return one.Err
+}
+
+// ProduceAll sends batches for distinct partitions, in one request to each of their leaders.
+func (c *Client) ProduceAll(ctx context.Context, topic string, all []Sending) {
+	var leaders map[int]int
+	if len(all) > 1 {
+		leaders = c.leaders(ctx, topic)
+	}
+	shares := map[int][]*Sending{}
+	for i := range all {
+		leader := leaders[all[i].Partition]
+		shares[leader] = append(shares[leader], &all[i])
+	}
+	var requests sync.WaitGroup
+	defer requests.Wait()
+	for leader, share := range shares {
+		if delete(shares, leader); len(shares) > 0 {
+			requests.Go(func() { c.request(ctx, topic, share) })
+		} else {
+			c.request(ctx, topic, share)
+		}
+	}
+}
+
+// leaders returns each partition's, from the transport's memory. If that is wrong or empty, requests fail and say why.
+func (c *Client) leaders(ctx context.Context, topic string) map[int]int {
+	leaders := map[int]int{}
+	if known, err := c.kafka.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{topic}}); err == nil && len(known.Topics) == 1 {
+		for _, partition := range known.Topics[0].Partitions {
+			leaders[partition.ID] = partition.Leader.ID
+		}
+	}
+	return leaders
+}
+
+var errUnanswered = errors.New("the broker's reply left out a partition")
+
+// request sends batches whose partitions have one leader.
+func (c *Client) request(ctx context.Context, topic string, share []*Sending) {
+	batches := make([]rawproduce.RequestPartition, len(share))
+	for i, s := range share {
+		batches[i] = rawproduce.RequestPartition{Partition: int32(s.Partition), RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(s.Batch)}}
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.kafka.Timeout)
+	defer cancel()
+	reply, err := c.transport.RoundTrip(ctx, c.kafka.Addr, &rawproduce.Request{
+		Acks: int16(kafka.RequireAll), Timeout: int32(requestTimeout.Milliseconds()),
+		Topics: []rawproduce.RequestTopic{{Topic: topic, Partitions: batches}},
 	})
-	if err == nil {
-		err = response.Error
+	var answers []produce.ResponsePartition
+	if response, ok := reply.(*produce.Response); ok && len(response.Topics) == 1 {
+		answers = response.Topics[0].Partitions
 	}
-	if err == nil {
-		onWire.Give(batch[:0])
+	for _, s := range share {
+		s.Err = cmp.Or(err, errUnanswered)
+		for _, answer := range answers {
+			if int(answer.Partition) == s.Partition && answer.ErrorCode != 0 {
+				s.Err = kafka.Error(answer.ErrorCode)
+			} else if int(answer.Partition) == s.Partition {
+				s.Err = nil
+				onWire.Give(s.Batch[:0])
+			}
+		}
+		s.Err = explain("write to "+topic, s.Err)
 	}
-	return explain("write to "+topic, err)
 }
 
 // IsTooLarge reports whether a broker refused records for their size.
