@@ -56,12 +56,13 @@ linters:
         # The layers, lowest first. Each lists what it may import, which is never of a later layer.
         # The rest of internal/, and cmd/, may import them all.
         basics:
-          files: ["${config-path}/{schema,internal/pace,internal/spare,internal/sqltext,internal/display,internal/resp,internal/disk}/**", "!$test"]
+          files: ["${config-path}/{schema,internal/pace,internal/spare,internal/direct,internal/sqltext,internal/display,internal/resp,internal/disk}/**", "!$test"]
           list-mode: lax
           deny: &later [{pkg: github.com/cachesync/cachesync/, desc: a package imports only from the layers before its own}]
           allow: [&schema github.com/cachesync/cachesync/schema,
             &pace github.com/cachesync/cachesync/internal/pace,
             &spare github.com/cachesync/cachesync/internal/spare,
+            &direct github.com/cachesync/cachesync/internal/direct,
             &sqltext github.com/cachesync/cachesync/internal/sqltext,
             &display github.com/cachesync/cachesync/internal/display,
             &resp github.com/cachesync/cachesync/internal/resp,
@@ -76,7 +77,7 @@ linters:
           files: ["${config-path}/{checkpoint,filters,internal/broker,internal/health,internal/local}/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *pace, *spare, *disk, *config,
+          allow: [*schema, *pace, *spare, *direct, *disk, *config,
             &checkpoint github.com/cachesync/cachesync/checkpoint,
             &filters github.com/cachesync/cachesync/filters,
             &broker github.com/cachesync/cachesync/internal/broker,
@@ -93,7 +94,7 @@ linters:
           files: ["${config-path}/sink/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *pace, *config, *checkpoint, *filters,
+          allow: [*schema, *pace, *direct, *config, *checkpoint, *filters,
             &sink github.com/cachesync/cachesync/sink]
         fill:
           files: ["${config-path}/{internal/fill,internal/await}/**", "!$test"]
@@ -106,7 +107,7 @@ linters:
           files: ["${config-path}/cdc/**", "!$test"]
           list-mode: lax
           deny: *later
-          allow: [*schema, *pace, *spare, *sqltext, *config, *checkpoint, *source, *impact,
+          allow: [*schema, *pace, *spare, *direct, *sqltext, *config, *checkpoint, *source, *impact,
             &cdc github.com/cachesync/cachesync/cdc]
         pipeline:
           files: ["${config-path}/pipeline/**", "!$test"]
@@ -135,7 +136,7 @@ linters:
           files:
             - "${config-path}/{schema,config,filters,sink,cache}/**"
             - "${config-path}/checkpoint/*.go"
-            - "${config-path}/internal/{pace,sqltext,resp,local,source,fill,await,reader,write}/**"
+            - "${config-path}/internal/{pace,direct,sqltext,resp,local,source,fill,await,reader,write}/**"
             - "!$test"
           deny:
             - {pkg: github.com/segmentio/kafka-go, desc: applications that import cache must not link it}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cachesync/cachesync/checkpoint"
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/direct"
 	"github.com/cachesync/cachesync/internal/source"
 )
 
@@ -37,7 +38,7 @@ var errOtherServer = errors.New("another MySQL server answers at this address no
 func openDump(ctx context.Context, cfg config.MySQL, server source.Server, from checkpoint.Checkpoint) (*dump, error) {
 	d := &dump{wantCreated: from.FileCreated, stop: func() bool { return false }}
 	dial := func(dialCtx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := (&net.Dialer{Timeout: readTimeout}).DialContext(dialCtx, network, addr)
+		conn, err := direct.Through((&net.Dialer{Timeout: readTimeout}).DialContext)(dialCtx, network, addr)
 		if err == nil {
 			d.stop = context.AfterFunc(ctx, func() { _ = conn.Close() })
 		}

@@ -57,6 +57,7 @@ func Open(name string, cfg config.Redis) *Sink {
 	case len(cfg.Cluster) > 0:
 		options.Addrs = cfg.Cluster
 		s.cluster = redis.NewClusterClient(options.Cluster())
+		s.cluster.OnNewNode(func(node *redis.Client) { node.AddHook(directHook{}) })
 		s.client = s.cluster
 		return s
 	case cfg.Sentinel != nil:
@@ -68,6 +69,7 @@ func Open(name string, cfg config.Redis) *Sink {
 		simple.Network = cfg.Network
 		s.single = redis.NewClient(simple)
 	}
+	s.single.AddHook(directHook{})
 	s.client = s.single
 	return s
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/cachesync/cachesync/internal/direct"
 	"github.com/cachesync/cachesync/internal/resp"
 	"github.com/cachesync/cachesync/schema"
 )
@@ -45,7 +46,7 @@ type client struct {
 func (g *Gateway) newClient(ctx context.Context, tcp *net.TCPConn) *client {
 	c := &client{Gateway: g, ctx: ctx, id: g.accepted.Add(1), connected: time.Now()}
 	c.account = account{limits: &g.limits, budget: &g.memory, most: g.limits.allowance}
-	c.socket = &socket{tcpConn: direct(tcp), memory: &c.account}
+	c.socket = &socket{Conn: direct.Wrap(tcp), memory: &c.account}
 	_ = tcp.SetWriteDeadline(c.connected) // socket.Write renews it
 	var conn net.Conn = c.socket
 	if g.Config.Gateway.TLS != nil {

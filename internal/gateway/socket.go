@@ -3,9 +3,10 @@ package gateway
 import (
 	"errors"
 	"io"
-	"net"
 	"os"
 	"time"
+
+	"github.com/cachesync/cachesync/internal/direct"
 )
 
 const (
@@ -20,25 +21,20 @@ const (
 
 var errSlowReader = errors.New("the client does not read its replies")
 
-type tcpConn interface {
-	net.Conn
-	CloseWrite() error
-}
-
 // socket is a client's connection, below TLS, where a write that timed out can be resumed.
 //
 // Most clients send a whole pipeline before they read. Once the kernel's buffers are full of replies, each
 // side would wait for the other. So a write that stalls takes in requests instead: they are smaller than
 // their replies, and cost no loads yet.
 type socket struct {
-	tcpConn
+	direct.Conn
 	memory *account
 	ahead  [][]byte
 }
 
 func (s *socket) Read(p []byte) (int, error) {
 	if len(s.ahead) == 0 {
-		return s.tcpConn.Read(p)
+		return s.Conn.Read(p)
 	}
 	n := copy(p, s.ahead[0])
 	if s.ahead[0] = s.ahead[0][n:]; len(s.ahead[0]) == 0 {
@@ -52,7 +48,7 @@ func (s *socket) Read(p []byte) (int, error) {
 func (s *socket) Write(p []byte) (written int, err error) {
 	var moved time.Time
 	for stall := firstStall; ; {
-		n, err := s.tcpConn.Write(p[written:])
+		n, err := s.Conn.Write(p[written:])
 		if written += n; !errors.Is(err, os.ErrDeadlineExceeded) {
 			return written, err
 		}
@@ -76,7 +72,7 @@ func (s *socket) readAhead() (moved bool) {
 	for s.memory.Take(aheadPiece) {
 		piece := make([]byte, aheadPiece)
 		_ = s.SetReadDeadline(time.Now().Add(aheadQuiet))
-		n, _ := io.ReadFull(s.tcpConn, piece) // a failure is met again by the next read
+		n, _ := io.ReadFull(s.Conn, piece) // a failure is met again by the next read
 		if n == 0 {
 			s.memory.Give(aheadPiece)
 			break
@@ -92,7 +88,7 @@ func (s *socket) linger() {
 	waste := make([]byte, aheadPiece)
 	for began := time.Now(); time.Since(began) < lingerLimit; {
 		_ = s.SetReadDeadline(time.Now().Add(lingerQuiet))
-		if _, err := s.tcpConn.Read(waste); err != nil {
+		if _, err := s.Conn.Read(waste); err != nil {
 			return
 		}
 	}
