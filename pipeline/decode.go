@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/go-faster/jx"
 
@@ -27,6 +28,8 @@ type decoder struct {
 	id     []byte                   // the last that was looked up
 	shape  *schema.Shape            // what it gave
 	place  placeText
+	table  []byte // how the last envelope's source began, to the end of fileLabel
+	tail   int    // how far from the envelope's end that was
 }
 
 func (d *decoder) decode(record broker.Record) (c cdc.Change, err error) {
@@ -63,8 +66,8 @@ func (d *decoder) decode(record broker.Record) (c cdc.Change, err error) {
 	ok := false
 	switch c.Kind = cdc.Kind(kind[0]); c.Kind {
 	case cdc.Mark:
-		c.Mark = new(checkpoint.Checkpoint)
-		ok, err = true, checkpoint.Decode(body, c.Mark)
+		c.Mark, err = decodeMark(body)
+		ok = true
 	case cdc.Resync:
 		ok = c.Scope != nil
 	case cdc.Row, cdc.Partial, cdc.Oversize, cdc.Notice:
@@ -76,10 +79,31 @@ func (d *decoder) decode(record broker.Record) (c cdc.Change, err error) {
 	return c, err
 }
 
-// sourceAt finds the envelope's source, which is its last object: a quote inside a name is escaped. It returns -1 if there is none.
-func sourceAt(envelope []byte) int {
+type decodedMark struct {
+	document string
+	mark     checkpoint.Checkpoint
+}
+
+// lastMark spares the other partitions the decoding of a mark, which costs more than that of a row.
+var lastMark atomic.Pointer[decodedMark]
+
+func decodeMark(document []byte) (*checkpoint.Checkpoint, error) {
+	last := lastMark.Load()
+	if last == nil || last.document != string(document) {
+		last = &decodedMark{document: string(document)}
+		if err := checkpoint.Decode(document, &last.mark); err != nil {
+			return nil, err
+		}
+		lastMark.Store(last)
+	}
+	return &last.mark, nil
+}
+
+// sourceAt finds the envelope's source, which is its last object: a quote inside a name is escaped.
+// It returns -1 if there is none after from.
+func sourceAt(envelope []byte, from int) int {
 	found := -1
-	for at := 0; ; at++ {
+	for at := max(from, 0); ; at++ {
 		brace := bytes.IndexByte(envelope[at:], '{') // far quicker than bytes.LastIndex
 		if brace < 0 {
 			return found
@@ -92,11 +116,21 @@ func sourceAt(envelope []byte) int {
 
 // images reads an envelope's rows. Only cachesync's own spelling of an envelope is understood.
 func (d *decoder) images(c *cdc.Change, envelope, beforeTypes, afterTypes []byte) bool {
-	source := sourceAt(envelope)
+	source := sourceAt(envelope, len(envelope)-d.tail)
 	if source < 0 {
-		return false
+		if source = sourceAt(envelope, 0); source < 0 {
+			return false
+		}
 	}
-	table, _, _ := bytes.Cut(envelope[source+len(sourceLabel):], []byte(`,"file":`))
+	d.tail = len(envelope) - source
+	if named := envelope[source+len(sourceLabel):]; len(d.table) == 0 || !bytes.HasPrefix(named, d.table) {
+		end := bytes.Index(named, []byte(fileLabel))
+		if end < 0 {
+			return false
+		}
+		d.table = append(d.table[:0], named[:end+len(fileLabel)]...)
+	}
+	table := d.table[:len(d.table)-len(fileLabel)]
 	rest, ok := envelope[:source], true
 	image := func(label string, types []byte) (row schema.Row) {
 		var labelled bool

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"slices"
 	"strconv"
 	"time"
 
@@ -26,12 +25,13 @@ const (
 	scopeHeader   = "cachesync.scope"
 )
 
-// encoder renders changes as Kafka records, which are valid until its next begin. It serves one goroutine.
+// encoder renders changes as Kafka records, each of which is valid until the next. It serves one goroutine.
 type encoder struct {
-	records []broker.Record
 	bytes   []byte
-	headers []broker.Header
-	now     []byte // in milliseconds
+	headers [3]broker.Header
+	mark    *checkpoint.Checkpoint // the last, which every partition is sent
+	marked  []byte                 // its document
+	now     []byte                 // in milliseconds
 	place   placeText
 	source  struct {
 		origin     *cdc.Origin
@@ -59,7 +59,6 @@ func appendTable(dst []byte, table schema.TableName) []byte {
 }
 
 func (e *encoder) begin(now time.Time) {
-	e.records, e.bytes, e.headers = e.records[:0], e.bytes[:0], e.headers[:0]
 	e.now = strconv.AppendInt(e.now[:0], now.UnixMilli(), 10)
 }
 
@@ -70,21 +69,23 @@ func (e *encoder) keep(all []byte) (added []byte) {
 }
 
 func (e *encoder) encode(c *cdc.Change, key []byte, follows checkpoint.Place) broker.Record {
-	e.headers = slices.Grow(e.headers, 3)
-	record := broker.Record{Key: key, Headers: append(e.headers[len(e.headers):], broker.Header{Key: metaHeader, Value: e.meta(c, follows)})}
+	e.bytes = e.bytes[:0]
+	record := broker.Record{Key: key, Headers: append(e.headers[:0], broker.Header{Key: metaHeader, Value: e.meta(c, follows)})}
 	switch c.Kind {
 	case cdc.Row, cdc.Partial:
 		record.Value = e.envelope(c)
 	case cdc.Oversize, cdc.Notice:
 		record.Headers = append(record.Headers, broker.Header{Key: bodyHeader, Value: e.envelope(c)})
 	case cdc.Mark:
-		record.Headers = append(record.Headers, broker.Header{Key: bodyHeader, Value: checkpoint.Encode(c.Mark)})
+		if e.mark != c.Mark {
+			e.mark, e.marked = c.Mark, checkpoint.Encode(c.Mark)
+		}
+		record.Headers = append(record.Headers, broker.Header{Key: bodyHeader, Value: e.marked})
 	case cdc.Resync:
 	}
 	if c.Scope != nil {
 		record.Headers = append(record.Headers, broker.Header{Key: scopeHeader, Value: checkpoint.Encode(c.Scope)})
 	}
-	e.headers = e.headers[:len(e.headers)+len(record.Headers)]
 	return record
 }
 
@@ -119,7 +120,7 @@ func (e *encoder) envelope(c *cdc.Change) []byte {
 	s := &e.source
 	if table := c.Image().Shape.Table; s.origin != c.Origin || s.table != table {
 		s.origin, s.table = c.Origin, table
-		s.head = append(appendTable(append(s.head[:0], sourceLabel...), table), `,"file":`...)
+		s.head = append(appendTable(append(s.head[:0], sourceLabel...), table), fileLabel...)
 		s.head = append(schema.AppendString(s.head, []byte(c.Origin.Position.File)), `,"pos":`...)
 		s.head = append(strconv.AppendUint(s.head, c.Origin.Position.Offset, 10), `,"row":`...)
 		if s.tail = append(s.tail[:0], `,"gtid":`...); c.Origin.GTID == "" {
@@ -141,6 +142,7 @@ const (
 	beforeLabel = `{"before":`
 	afterLabel  = `,"after":`
 	sourceLabel = `,"source":`
+	fileLabel   = `,"file":`
 )
 
 var null = []byte("null")

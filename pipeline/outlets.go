@@ -8,7 +8,6 @@ import (
 
 	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
-	"github.com/cachesync/cachesync/schema"
 )
 
 // loneMarkGap is how long a partition's mark waits for a change to travel with. By itself
@@ -19,43 +18,40 @@ const loneMarkGap = 20 * time.Millisecond
 type outlets struct {
 	all     []outlet
 	numbers []int // of the partitions, for the balancer
-	keys    schema.Arena
+	encoder encoder
 }
 
-// outlet is one partition's queue.
+// outlet is what one partition is sent next.
 type outlet struct {
-	queue []outgoing
-	last  checkpoint.Place // of the last record that was queued
+	encoder *encoder
+	parcels []parcel
+	last    checkpoint.Place // of the last record that was queued
 
 	owed     *cdc.Change            // the latest mark, until it is queued
 	mark     *checkpoint.Checkpoint // the last one that was
 	markedAt time.Time
 }
 
-type outgoing struct {
-	change  *cdc.Change
-	key     []byte
-	follows checkpoint.Place
-}
-
 func newOutlets(partitions int) *outlets {
 	o := &outlets{all: make([]outlet, partitions)}
 	for i := range partitions {
-		o.numbers = append(o.numbers, i)
+		o.numbers, o.all[i].encoder = append(o.numbers, i), &o.encoder
 	}
 	return o
 }
 
-// add gives each change to its partition. The queues point into changes until they are sent.
+// add gives each change to its partition. The parcels point into changes until they are sent.
 func (o *outlets) add(changes []cdc.Change) {
+	o.encoder.begin(time.Now())
+	room := make([]byte, 0, 128)
 	for i := range changes {
-		c, concerned, key := &changes[i], o.all, []byte(nil)
-		if c.Kind == cdc.Mark {
-			c = new(*c) // it may be held for longer than the others
-		} else if c.Scope == nil { // else it may concern rows of any partition
-			key = o.keys.Keep(appendKey(o.keys.Room(), c.Image()))
+		c, concerned := &changes[i], o.all
+		key := keyOf(room, c)
+		if key != nil {
 			n := kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: key}, o.numbers...)
-			concerned = concerned[n : n+1]
+			concerned, room = concerned[n:n+1], key[:0]
+		} else if c.Kind == cdc.Mark {
+			c = new(*c) // it may be held for longer than the others
 		}
 		for n := range concerned {
 			concerned[n].add(c, key)
@@ -72,26 +68,37 @@ func (o *outlet) add(c *cdc.Change, key []byte) {
 		return
 	}
 	o.queueMark()
-	o.queue, o.last = append(o.queue, outgoing{c, key, o.last}), c.Place
+	o.queue(c, key)
 }
 
-func (o *outlet) empty() {
-	clear(o.queue)
-	o.queue = o.queue[:0]
+func (o *outlet) queue(c *cdc.Change, key []byte) {
+	if n := len(o.parcels); n == 0 || o.parcels[n-1].size+c.Size() > parcelBytes {
+		o.parcels = append(o.parcels, parcel{queue: spareQueues.Take()})
+	}
+	o.parcels[len(o.parcels)-1].add(o.encoder, outgoing{c, o.last}, key)
+	o.last = c.Place
 }
 
 func (o *outlet) queueMark() {
 	if o.owed != nil {
-		o.queue, o.last = append(o.queue, outgoing{o.owed, nil, o.last}), o.owed.Place
+		o.queue(o.owed, nil)
 		o.owed, o.mark, o.markedAt = nil, o.owed.Mark, time.Now()
 	}
+}
+
+func (o *outlet) empty() {
+	for i := range o.parcels {
+		spareQueues.Give(o.parcels[i].queue)
+	}
+	clear(o.parcels)
+	o.parcels = o.parcels[:0]
 }
 
 // addMarks queues the marks that have company or are due, or all. It returns when the next is due, or the zero time.
 func (o *outlets) addMarks(now time.Time, all bool) (next time.Time) {
 	for i := range o.all {
 		switch one, due := &o.all[i], o.all[i].markedAt.Add(loneMarkGap); {
-		case all || len(one.queue) > 0 || !due.After(now):
+		case all || len(one.parcels) > 0 || !due.After(now):
 			one.queueMark()
 		case one.owed != nil && (next.IsZero() || due.Before(next)):
 			next = due

@@ -15,6 +15,13 @@ func markAt(offset uint64) cdc.Change {
 	return cdc.Change{Kind: cdc.Mark, Place: at.Place(), Mark: at}
 }
 
+func queued(o outlet) (all []outgoing) {
+	for _, p := range o.parcels {
+		all = append(all, p.queue...)
+	}
+	return all
+}
+
 func TestEachPartitionGetsAnUnbrokenChainThatEndsAtTheLastMark(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		o, start, rows, offset := newOutlets(3), place(1, 1), 0, uint64(2)
@@ -22,7 +29,7 @@ func TestEachPartitionGetsAnUnbrokenChainThatEndsAtTheLastMark(t *testing.T) {
 		round := func(all bool) {
 			o.addMarks(time.Now(), all)
 			for i := range o.all {
-				for _, next := range o.all[i].queue {
+				for _, next := range queued(o.all[i]) {
 					if next.follows != sent[i] || !next.change.Place.After(sent[i]) {
 						t.Fatalf("partition %d: %v follows %v, but came after %v", i, next.change.Place, next.follows, sent[i])
 					}
@@ -30,7 +37,7 @@ func TestEachPartitionGetsAnUnbrokenChainThatEndsAtTheLastMark(t *testing.T) {
 						rows--
 					}
 				}
-				o.all[i].queue = nil
+				o.all[i].empty()
 				if mark := o.marked(); mark != nil && mark.Place().After(sent[i]) {
 					t.Fatalf("the checkpoint %v has passed partition %d at %v", mark.Place(), i, sent[i])
 				}
@@ -42,7 +49,7 @@ func TestEachPartitionGetsAnUnbrokenChainThatEndsAtTheLastMark(t *testing.T) {
 		for _, step := range rapid.SliceOf(rapid.IntRange(-3, 9)).Draw(t, "steps") {
 			switch offset++; {
 			case step >= 0:
-				o.add([]cdc.Change{{Kind: cdc.Row, Place: place(1, offset), After: onlyID(step)}})
+				o.add([]cdc.Change{{Kind: cdc.Row, Place: place(1, offset), After: onlyID(step), Origin: origin}})
 				rows++
 			case step == -1:
 				round(false)
@@ -63,12 +70,12 @@ func TestAMarkGoesAloneOnlyWhenItIsDue(t *testing.T) {
 	o.add([]cdc.Change{markAt(1)})
 	o.addMarks(time.Now(), false)
 	sent := o.all[0].markedAt
-	o.all[0].queue = nil
+	o.all[0].empty()
 	o.add([]cdc.Change{markAt(2), markAt(3)})
-	if next := o.addMarks(sent, false); len(o.all[0].queue) > 0 || !next.Equal(sent.Add(loneMarkGap)) {
-		t.Fatalf("%d records were queued, and the next is due after %v", len(o.all[0].queue), next.Sub(sent))
+	if next := o.addMarks(sent, false); len(queued(o.all[0])) > 0 || !next.Equal(sent.Add(loneMarkGap)) {
+		t.Fatalf("%d records were queued, and the next is due after %v", len(queued(o.all[0])), next.Sub(sent))
 	}
-	if next := o.addMarks(sent.Add(loneMarkGap), false); len(o.all[0].queue) != 1 || o.marked().Position.Offset != 3 || !next.IsZero() {
-		t.Fatalf("%d records were queued, up to %v", len(o.all[0].queue), o.marked())
+	if next := o.addMarks(sent.Add(loneMarkGap), false); len(queued(o.all[0])) != 1 || o.marked().Position.Offset != 3 || !next.IsZero() {
+		t.Fatalf("%d records were queued, up to %v", len(queued(o.all[0])), o.marked())
 	}
 }

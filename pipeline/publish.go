@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	smallRound   = 128 << 10
-	requestBytes = 900 << 10 // of changes in memory; compressed, they are well under the brokers' default limit
+	smallRound = 128 << 10 // of changes in memory
 
 	// produceFor is how long a request is tried again. After that the capture starts
 	// over from its checkpoint, making the topics again if they are gone.
@@ -127,7 +126,7 @@ func (p *publisher) round(ctx context.Context) error {
 	failures := make([]error, len(p.outlets.all))
 	var round sync.WaitGroup
 	for i := range p.outlets.all {
-		if len(p.outlets.all[i].queue) > 0 {
+		if len(p.outlets.all[i].parcels) > 0 {
 			round.Go(func() { failures[i] = p.flush(ctx, i) })
 		}
 	}
@@ -135,25 +134,24 @@ func (p *publisher) round(ctx context.Context) error {
 	return cmp.Or(failures...)
 }
 
-// sendTogether tries a small round once, in one request to each broker, and leaves what fails in the queues. Requests
+// sendTogether tries a small round once, in one request to each broker, and leaves what fails in the outlets. Requests
 // are most of what such a round costs: with one for each partition, a stream that fell behind would gain nothing by it.
 func (p *publisher) sendTogether(ctx context.Context) {
 	size := 0
 	for i := range p.outlets.all {
-		for _, next := range p.outlets.all[i].queue {
-			if size += next.change.Size(); size > smallRound {
-				return
-			}
+		for n := range p.outlets.all[i].parcels {
+			size += p.outlets.all[i].parcels[n].size
 		}
+	}
+	if size > smallRound {
+		return
 	}
 	var all []broker.Sending
 	for i := range p.outlets.all {
-		if queue := p.outlets.all[i].queue; len(queue) > 0 {
-			all = append(all, broker.Sending{Partition: i, Batch: pack(queue)})
+		if parcels := p.outlets.all[i].parcels; len(parcels) > 0 { // there is one, as it is not full
+			all = append(all, broker.Sending{Partition: i, Batch: parcels[0].batch()})
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, produceFor)
-	defer cancel()
 	p.client.ProduceAll(ctx, p.client.Changes, all)
 	for _, sent := range all {
 		if sent.Err == nil {
@@ -165,33 +163,17 @@ func (p *publisher) sendTogether(ctx context.Context) {
 func (p *publisher) flush(ctx context.Context, partition int) error {
 	o := &p.outlets.all[partition]
 	defer o.empty()
-	first, size := 0, 0
-	for i, next := range o.queue {
-		if size += next.change.Size(); size > requestBytes && i > first {
-			if err := p.produce(ctx, partition, o.queue[first:i]); err != nil {
-				return err
-			}
-			first, size = i, next.change.Size()
+	for i := range o.parcels {
+		if err := p.produce(ctx, partition, &o.parcels[i]); err != nil {
+			return err
 		}
 	}
-	return p.produce(ctx, partition, o.queue[first:])
+	return nil
 }
 
-var encoders = sync.Pool{New: func() any { return new(encoder) }}
-
-func pack(queue []outgoing) broker.Batch {
-	e := encoders.Get().(*encoder)
-	defer encoders.Put(e)
-	e.begin(time.Now())
-	for _, next := range queue {
-		e.records = append(e.records, e.encode(next.change, next.key, next.follows))
-	}
-	return broker.Pack(e.records...)
-}
-
-// produce writes some of a partition's changes, making do with less if they are over the broker's limit.
-func (p *publisher) produce(ctx context.Context, partition int, queue []outgoing) error {
-	batch, giveUp := pack(queue), time.Now().Add(produceFor)
+// produce writes a parcel, making do with less if it is over the broker's limit.
+func (p *publisher) produce(ctx context.Context, partition int, parcel *parcel) error {
+	queue, batch, giveUp := parcel.queue, parcel.batch(), time.Now().Add(produceFor)
 	err := pace.Until(ctx, 200*time.Millisecond, func() (bool, error) {
 		err := p.client.Produce(ctx, p.client.Changes, partition, batch)
 		if err == nil || broker.IsTooLarge(err) || time.Now().After(giveUp) {
@@ -203,10 +185,10 @@ func (p *publisher) produce(ctx context.Context, partition int, queue []outgoing
 		return err
 	}
 	if middle := len(queue) / 2; middle > 0 {
-		if err := p.produce(ctx, partition, queue[:middle]); err != nil {
+		if err := p.produce(ctx, partition, parcelOf(queue[:middle])); err != nil {
 			return err
 		}
-		return p.produce(ctx, partition, queue[middle:])
+		return p.produce(ctx, partition, parcelOf(queue[middle:]))
 	}
 	smaller := *queue[0].change
 	switch smaller.Kind {
@@ -222,5 +204,5 @@ func (p *publisher) produce(ctx context.Context, partition int, queue []outgoing
 		return errors.Join(err, errors.New("raise the topic's max.message.bytes"))
 	}
 	queue[0].change = &smaller
-	return p.produce(ctx, partition, queue)
+	return p.produce(ctx, partition, parcelOf(queue))
 }

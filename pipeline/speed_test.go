@@ -4,10 +4,10 @@ import (
 	"crypto/sha512"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/cachesync/cachesync/cdc"
 	"github.com/cachesync/cachesync/checkpoint"
+	"github.com/cachesync/cachesync/internal/broker"
 	"github.com/cachesync/cachesync/schema"
 )
 
@@ -37,26 +37,25 @@ func BenchmarkPublish(b *testing.B) {
 	for b.Loop() {
 		o.add(changes)
 		for i := range o.all {
-			pack(o.all[i].queue)
-			o.all[i].queue = o.all[i].queue[:0]
+			o.all[i].parcels[0].batch()
+			o.all[i].empty()
 		}
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(changes)), "ns/change")
 }
 
 func BenchmarkDecode(b *testing.B) {
-	var e encoder
-	e.begin(time.Now())
+	var records []broker.Record
 	for _, c := range updates(500) {
-		e.records = append(e.records, e.encode(&c, nil, c.Place))
+		records = append(records, encodeOne(c))
 	}
 	var d decoder
 	for b.Loop() {
-		for _, record := range e.records {
+		for _, record := range records {
 			if _, err := d.decode(record); err != nil {
 				b.Fatal(err)
 			}
 		}
 	}
-	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(e.records)), "ns/change")
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(records)), "ns/change")
 }

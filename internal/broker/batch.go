@@ -63,34 +63,52 @@ func (r *Record) size() int {
 // Each use has its own buffers, as their sizes differ severalfold.
 var plains, compressions, onWire spare.Slices[byte]
 
-// Batch is records as a broker takes them, after their size.
+// Batch is records as a broker takes them.
 type Batch []byte
 
-// Pack returns one batch of the records, and keeps none of their bytes.
+// Pack returns one batch of the records.
 func Pack(records ...Record) Batch {
-	now := time.Now()
-	plain := plains.Take()
+	var p Packer
 	for i := range records {
-		const attributesAndTime = 2
-		r := &records[i]
-		length := attributesAndTime + varintSize(i) + r.size()
-		plain = (&kmsg.Record{Length: int32(length), OffsetDelta: int32(i), Key: r.Key, Value: r.Value, Headers: r.Headers}).AppendTo(plain)
+		p.Add(&records[i])
 	}
+	return p.Finish()
+}
+
+// Packer makes one batch. The zero Packer is ready.
+type Packer struct {
+	plain []byte
+	count int32
+}
+
+// Add keeps none of the record's bytes.
+func (p *Packer) Add(r *Record) {
+	const attributesAndTime = 2
+	if p.count == 0 {
+		p.plain = plains.Take()
+	}
+	length := attributesAndTime + varintSize(int(p.count)) + r.size()
+	p.plain = (&kmsg.Record{Length: int32(length), OffsetDelta: p.count, Key: r.Key, Value: r.Value, Headers: r.Headers}).AppendTo(p.plain)
+	p.count++
+}
+
+// Finish returns the batch, and ends the Packer's use.
+func (p *Packer) Finish() Batch {
+	now, plain := time.Now(), p.plain
 	defer plains.Give(plain[:0])
 	batch := kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1, Magic: batchFormat, FirstTimestamp: now.UnixMilli(), MaxTimestamp: now.UnixMilli(),
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
-		LastOffsetDelta: int32(len(records) - 1), NumRecords: int32(len(records)), Records: plain,
+		LastOffsetDelta: p.count - 1, NumRecords: p.count, Records: plain,
 	}
-	if len(records) > compressAbove {
+	if p.count > compressAbove {
 		room := slices.Grow(compressions.Take(), s2.MaxEncodedLen(len(plain)))
 		defer compressions.Give(room)
 		batch.Attributes, batch.Records = int16(compress.Snappy), s2.EncodeSnappy(room, plain)
 	}
-	size := batchHeader + len(batch.Records)
-	batch.Length = int32(size - lengthEnd)
-	packed := batch.AppendTo(binary.BigEndian.AppendUint32(onWire.Take(), uint32(size)))
-	binary.BigEndian.PutUint32(packed[checksumEnd:], crc32.Checksum(packed[4+checksumEnd:], castagnoli))
+	batch.Length = int32(batchHeader + len(batch.Records) - lengthEnd)
+	packed := batch.AppendTo(onWire.Take())
+	binary.BigEndian.PutUint32(packed[checksumEnd-4:], crc32.Checksum(packed[checksumEnd:], castagnoli))
 	return packed
 }
 

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"strconv"
 	"time"
 
@@ -16,13 +17,16 @@ import (
 	"github.com/segmentio/kafka-go/sasl"
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/segmentio/kafka-go/sasl/scram"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cachesync/cachesync/config"
+	"github.com/cachesync/cachesync/internal/direct"
 	"github.com/cachesync/cachesync/internal/pace"
 )
 
 const (
 	requestTimeout = 5 * time.Second
+	replyTimeout   = 2 * requestTimeout
 	maxReplication = 3
 )
 
@@ -35,6 +39,7 @@ type Client struct {
 	cfg       *config.Kafka
 	kafka     *kafka.Client
 	transport *kafka.Transport
+	formatter *kmsg.RequestFormatter
 }
 
 // Open returns a client that connects when it is first used.
@@ -47,12 +52,14 @@ func Open(name string, cfg *config.Kafka) (*Client, error) {
 	c.Warm, c.WarmGroup = name+".warm", name+".warm"
 	c.transport = &kafka.Transport{
 		ClientID:    name,
+		Dial:        direct.Through(new(net.Dialer).DialContext),
 		DialTimeout: requestTimeout,
 		MetadataTTL: time.Second, // how long a moved leader goes unnoticed
 		TLS:         cfg.TLS,
 		SASL:        mechanism,
 	}
-	c.kafka = &kafka.Client{Addr: kafka.TCP(cfg.Brokers...), Transport: c.transport, Timeout: 2 * requestTimeout}
+	c.kafka = &kafka.Client{Addr: kafka.TCP(cfg.Brokers...), Transport: c.transport, Timeout: replyTimeout}
+	c.formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(name))
 	return c, nil
 }
 

@@ -139,7 +139,7 @@ func TestKafkaGoReadsWhatIsPacked(t *testing.T) {
 }
 
 func TestADamagedBatchIsRefusedAndAShortOneLeft(t *testing.T) {
-	batch := Pack(randomRecords(rand.New(rand.NewPCG(3, 0)), 5)...)[4:]
+	batch := Pack(randomRecords(rand.New(rand.NewPCG(3, 0)), 5)...)
 	count := 0
 	if err := unpack(append(bytes.Clone(batch), batch[:len(batch)-1]...), 0, func(Record) error { count++; return nil }); err != nil || count != 5 {
 		t.Errorf("read %d records: %v", count, err)
@@ -151,7 +151,7 @@ func TestADamagedBatchIsRefusedAndAShortOneLeft(t *testing.T) {
 }
 
 func FuzzUnpack(f *testing.F) {
-	f.Add([]byte(Pack(Record{Key: []byte("k"), Headers: []Header{{Key: "h"}}}, Record{Value: []byte("v")})[4:]))
+	f.Add([]byte(Pack(Record{Key: []byte("k"), Headers: []Header{{Key: "h"}}}, Record{Value: []byte("v")})))
 	f.Fuzz(func(t *testing.T, batch []byte) {
 		if batch = bytes.Clone(batch); len(batch) >= batchHeader { // so that it gets past the checksum, uncompressed
 			batch[checksumEnd+1] &^= codecBits

@@ -1,17 +1,17 @@
 package broker
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
-	"github.com/segmentio/kafka-go/protocol/produce"
-	"github.com/segmentio/kafka-go/protocol/rawproduce"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
+
+const produceVersion = 8 // the last with plain headers
 
 // Sending is a batch on its way to a partition.
 type Sending struct {
@@ -25,11 +25,11 @@ type Sending struct {
 // Produce sends one batch, as a Sending does.
 func (c *Client) Produce(ctx context.Context, topic string, partition int, batch Batch) error {
 	one := Sending{Partition: partition, Batch: batch}
-	c.request(ctx, topic, []*Sending{&one})
+	c.request(ctx, topic, []*Sending{&one}, replyTimeout)
 	return one.Err
 }
 
-// ProduceAll sends batches for distinct partitions, in one request to each of their leaders.
+// ProduceAll sends small batches for distinct partitions, in one request to each of their leaders.
 func (c *Client) ProduceAll(ctx context.Context, topic string, all []Sending) {
 	var leaders map[int]int
 	if len(all) > 1 {
@@ -44,9 +44,9 @@ func (c *Client) ProduceAll(ctx context.Context, topic string, all []Sending) {
 	defer requests.Wait()
 	for leader, share := range shares {
 		if delete(shares, leader); len(shares) > 0 {
-			requests.Go(func() { c.request(ctx, topic, share) })
+			requests.Go(func() { c.request(ctx, topic, share, requestTimeout) })
 		} else {
-			c.request(ctx, topic, share)
+			c.request(ctx, topic, share, requestTimeout)
 		}
 	}
 }
@@ -65,20 +65,20 @@ func (c *Client) leaders(ctx context.Context, topic string) map[int]int {
 var errUnanswered = errors.New("the broker's reply left out a partition")
 
 // request sends batches whose partitions have one leader.
-func (c *Client) request(ctx context.Context, topic string, share []*Sending) {
-	batches := make([]rawproduce.RequestPartition, len(share))
+func (c *Client) request(ctx context.Context, topic string, share []*Sending, within time.Duration) {
+	batches := make([]kmsg.ProduceRequestTopicPartition, len(share))
 	for i, s := range share {
-		batches[i] = rawproduce.RequestPartition{Partition: int32(s.Partition), RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(s.Batch)}}
+		batches[i] = kmsg.ProduceRequestTopicPartition{Partition: int32(s.Partition), Records: s.Batch}
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.kafka.Timeout)
-	defer cancel()
-	reply, err := c.transport.RoundTrip(ctx, c.kafka.Addr, &rawproduce.Request{
-		Acks: int16(kafka.RequireAll), Timeout: int32(requestTimeout.Milliseconds()),
-		Topics: []rawproduce.RequestTopic{{Topic: topic, Partitions: batches}},
-	})
-	var answers []produce.ResponsePartition
-	if response, ok := reply.(*produce.Response); ok && len(response.Topics) == 1 {
-		answers = response.Topics[0].Partitions
+	var reply kmsg.ProduceResponse
+	body, err := c.ask(ctx, &exchange{topic: topic, partition: batches[0].Partition, reply: &reply, within: within, request: &kmsg.ProduceRequest{
+		Version: produceVersion, Acks: int16(kafka.RequireAll), TimeoutMillis: int32(requestTimeout.Milliseconds()),
+		Topics: []kmsg.ProduceRequestTopic{{Topic: topic, Partitions: batches}},
+	}})
+	defer onWire.Give(body)
+	var answers []kmsg.ProduceResponseTopicPartition
+	if err == nil && len(reply.Topics) == 1 {
+		answers = reply.Topics[0].Partitions
 	}
 	for _, s := range share {
 		s.Err = cmp.Or(err, errUnanswered)
