@@ -29,6 +29,7 @@ func buildVersion() string {
 }
 
 func main() {
+	keepHeapFloor()
 	logging.Disable() // go-redis logs what it also returns as errors
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -63,7 +63,6 @@ func Run(ctx context.Context, dep *deployment.Deployment, options Options) error
 	d.pipeline = &pipeline.Pipeline{Config: d.Config, Source: d.Source, Sink: d.Sink, Monitor: d.monitor, Node: d.name, Background: d.background()}
 
 	defer d.closeBuffer()
-	keepHeapFloor()
 
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()

@@ -1,4 +1,4 @@
-package daemon
+package main
 
 import (
 	"os"
@@ -8,7 +8,8 @@ import (
 )
 
 // A daemon that keeps up has only a few MiB in use, so Go would collect twice a second at 1,000 changes a
-// second. Each time delays a dozen changes, which is more than one in a hundred.
+// second. Each time delays a dozen changes, which is more than one in a hundred. A warm-up would
+// spend a fifth of its CPU on it.
 const (
 	heapFloor    = 40 << 20
 	usualPercent = 100
