@@ -16,12 +16,13 @@ build:
 dist:
 	packaging/dist
 
+# With -race, lint and the tests share one compilation of the dependencies.
 lint:
-	scripts/with golangci-lint -- golangci-lint run $(PACKAGES)
-	go vet -tags long $(PACKAGES)
+	GOFLAGS="$$(go env GOFLAGS) -race" scripts/with golangci-lint -- golangci-lint run $(PACKAGES)
+	go vet -race -tags long $(PACKAGES)
 
 test: lint
-	scripts/with $(TOOLS) -- $(GO_TEST) -race $(PACKAGES)
+	scripts/with $(TOOLS) -- $(GO_TEST) -race -vet off $(PACKAGES)
 
 test-all:
 	@failed=; for pair in $(MATRIX); do \

@@ -14,8 +14,7 @@ import (
 func TestExampleConsumer(t *testing.T) {
 	t.Parallel()
 	dir := testserver.TempDir(t)
-	program := filepath.Join(dir, "consumer")
-	testserver.Output(t, exec.Command("go", "build", "-o", program, "../examples/consumer"))
+	program := harness.Build(t, "examples/consumer")
 	e := harness.New(t, harness.Setup{
 		Schema: "CREATE TABLE users (id INT PRIMARY KEY, name TEXT)", Caches: `user: {table: users, key: "user:{id}"}`, Kafka: true,
 	})

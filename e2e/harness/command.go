@@ -13,18 +13,20 @@ import (
 	"github.com/cachesync/cachesync/internal/testserver"
 )
 
-// binary builds cachesync once, with the race detector if this program has it.
-var binary = testserver.Shared(func(t testserver.T) string {
-	path := filepath.Join(testserver.TempDir(t), "cachesync")
+var binary = testserver.Shared(func(t testserver.T) string { return Build(t, "cmd/cachesync") })
+
+// Build compiles the program in one of the project's folders, with the race detector if this program has it.
+func Build(t testserver.T, folder string) string {
+	path := filepath.Join(testserver.TempDir(t), filepath.Base(folder))
 	args := []string{"build", "-o", path, "-buildvcs=false", "-ldflags=-w"} // Debug information doubles the link time.
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
-	if output, err := exec.Command("go", append(args, "github.com/cachesync/cachesync/cmd/cachesync")...).CombinedOutput(); err != nil {
-		t.Fatalf("building cachesync: %v\n%s", err, output)
+	if output, err := exec.Command("go", append(args, "github.com/cachesync/cachesync/"+folder)...).CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", folder, err, output)
 	}
 	return path
-})
+}
 
 const raceReport = "WARNING: DATA RACE"
 
