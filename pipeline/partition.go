@@ -10,7 +10,7 @@ import (
 )
 
 // Redis idles between a partition's batches, and serves nobody else during one. So a backlog is
-// cut into batches of about 10 ms of its time, or a share of that if several partitions take turns.
+// cut into batches of 5 to 10 ms of its time, or a share of that if several partitions take turns.
 const (
 	batchWork  = 4000 // see Planner.work
 	batchBytes = 2 << 20
