@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,6 +63,7 @@ func diskUse(t testserver.T, n *node) (size float64) {
 
 // soak runs a light load without faults, and fails if a daemon grows after it has warmed up.
 func soak(t testserver.T, seed uint64, length time.Duration) {
+	testserver.Must(t, os.Setenv("GOGC", "100")) // the daemons' heap floor would hide a slow leak
 	w := newWorld(t, seed)
 	stop := w.startLoad(soakSlower)
 	var warm [daemons]map[string][]float64
